@@ -1,0 +1,1 @@
+//! Kafka's record batch format, read and written in place

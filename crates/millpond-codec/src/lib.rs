@@ -1,0 +1,1 @@
+//! Codecs that turn Millpond's keys and values into bytes

@@ -1,0 +1,1 @@
+//! Millpond's topologies, operators, tasks and test driver

@@ -1,0 +1,1 @@
+//! Millpond's Kafka client, which deals in whole record batches

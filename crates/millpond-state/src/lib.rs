@@ -1,0 +1,1 @@
+//! Millpond's stores of bytes, which spill to disk

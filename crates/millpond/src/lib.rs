@@ -1,0 +1,1 @@
+//! Kafka Streams for Rust: stateful, exactly-once stream processing
