@@ -1,0 +1,216 @@
+//! One partition of a store.
+
+use std::fmt;
+use std::ops::RangeBounds;
+
+use crate::backing::Backing;
+use crate::buffer::Buffer;
+use crate::lease::Lease;
+use crate::ledger::Account;
+use crate::{Change, Error, Marker, Result, Scan, StoreId};
+
+/// The longest key that a store takes.
+pub const MAX_KEY_BYTES: usize = u16::MAX as usize - 1;
+
+/// The longest value that a store takes.
+pub const MAX_VALUE_BYTES: usize = 1 << 30;
+
+/// A map from bytes to bytes, from [`Storage::open`](crate::Storage::open).
+///
+/// Reads see every write at once. The disk sees a write only after a [`seal`](Self::seal) and the
+/// [`commit`](Self::commit) that follows it, and then only when its buffer spills.
+///
+/// Once background work has failed, or a read has found damage, every call that can fail returns
+/// that error: [`abandon`](Self::abandon) the store and open it again. Dropping a store is like a
+/// crash: it is safe, does not wait, and loses whatever has not reached the disk.
+///
+/// ```
+/// # use std::sync::Arc;
+/// # use millpond_state::*;
+/// # let storage = Storage::new(Arc::new(MemoryEngine::new()), Arc::new(Inline), 1 << 20);
+/// let mut store = storage.open(&StoreId::new("birds", 0), Residence::Disk)?;
+/// store.put(b"coot", b"2")?;
+/// store.put(b"heron", b"1")?;
+/// store.delete(b"coot")?;
+/// assert_eq!(store.get(b"coot")?, None);
+///
+/// let entries = store.scan(&b"a"[..]..&b"m"[..]).collect::<Result<Vec<_>>>()?;
+/// assert_eq!(entries, [(b"heron".to_vec(), b"1".to_vec())]);
+/// # Ok::<(), Error>(())
+/// ```
+pub struct Store {
+    id: StoreId,
+    buffer: Buffer,
+    account: Account,
+    below: Below,
+    marker: Option<Marker>,
+    awaits_commit: bool,
+    has_unsealed_writes: bool,
+}
+
+/// What a store has beneath its open buffer.
+pub(crate) enum Below {
+    Disk(Backing),
+    Nothing { _lease: Lease },
+}
+
+impl Store {
+    pub(crate) fn new(id: StoreId, buffer: Buffer, account: Account, below: Below) -> Self {
+        let marker = match &below {
+            Below::Disk(backing) => backing.spilled_marker(),
+            Below::Nothing { .. } => None,
+        };
+        Self {
+            id,
+            buffer,
+            account,
+            below,
+            marker,
+            awaits_commit: false,
+            has_unsealed_writes: false,
+        }
+    }
+
+    /// Which store this is.
+    pub fn id(&self) -> &StoreId {
+        &self.id
+    }
+
+    /// The latest marker committed, or the one found on disk. `None` for a store that opened empty.
+    pub fn marker(&self) -> Option<Marker> {
+        self.marker
+    }
+
+    /// The value of `key`.
+    pub fn get(&mut self, key: &[u8]) -> Result<Option<&[u8]>> {
+        self.check(key)?;
+        match (self.buffer.get(key), &mut self.below) {
+            (Some(change), _) => Ok(change.value),
+            (None, Below::Disk(backing)) => backing.get(key),
+            (None, Below::Nothing { .. }) => Ok(None),
+        }
+    }
+
+    /// Sets the value of `key`. Either may be empty. An error leaves the store as it was.
+    pub fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
+        self.check(key)?;
+        if value.len() > MAX_VALUE_BYTES {
+            return Err(Error::ValueTooLong { store: self.id.clone(), bytes: value.len() });
+        }
+        if let Below::Nothing { .. } = self.below
+            && let Some(limit_bytes) = self.account.limit_broken_by(key.len() + value.len())
+        {
+            return Err(Error::OverBudget { store: self.id.clone(), limit_bytes });
+        }
+        self.buffer.insert(Change { key, value: Some(value) });
+        self.note_write();
+        Ok(())
+    }
+
+    /// Removes `key`, if it is there.
+    pub fn delete(&mut self, key: &[u8]) -> Result<()> {
+        self.check(key)?;
+        match &self.below {
+            Below::Disk(backing) if !backing.is_empty() => {
+                self.buffer.insert(Change { key, value: None });
+            }
+            _ => self.buffer.remove(key),
+        }
+        self.note_write();
+        Ok(())
+    }
+
+    /// The entries in `range`, in key order. Starting a scan visits every buffered entry.
+    pub fn scan<'k>(&self, range: impl RangeBounds<&'k [u8]>) -> Scan<'_> {
+        let range = (range.start_bound().cloned(), range.end_bound().cloned());
+        Scan::new(&self.buffer, self.backing(), range)
+    }
+
+    /// Ends an epoch, and freezes the write buffer if it is among the largest under a tight budget,
+    /// or five minutes old. Call it on idle stores too: it is cheap, and refreshes their markers.
+    ///
+    /// # Panics
+    /// If the last seal has not been committed.
+    pub fn seal(&mut self, now_ms: i64) {
+        assert!(!self.awaits_commit, "store {} was sealed twice without a commit", self.id);
+        self.awaits_commit = true;
+        self.has_unsealed_writes = false;
+        if let Below::Disk(backing) = &mut self.below {
+            backing.seal(&mut self.buffer, &mut self.account, self.marker, now_ms);
+        }
+    }
+
+    /// Declares that the writes before the last seal are committed, and go as far as `marker`.
+    /// If that seal froze a buffer, it is now ingested in the background.
+    ///
+    /// # Panics
+    /// If there was no seal since the last commit.
+    pub fn commit(&mut self, marker: Marker) -> Result<()> {
+        assert!(self.awaits_commit, "store {} was committed without a seal", self.id);
+        self.awaits_commit = false;
+        self.marker = Some(marker);
+        let Below::Disk(backing) = &mut self.below else { return Ok(()) };
+        backing.commit(marker);
+        backing.check()
+    }
+
+    /// Spills everything with the latest marker, and waits until the disk has it.
+    ///
+    /// Uncommitted writes cannot be told from the rest of their buffer, so if there are any, that
+    /// buffer is dropped as by [`abandon`](Self::abandon), and the disk keeps an earlier marker.
+    pub async fn close(mut self) -> Result<()> {
+        if let (Below::Disk(backing), Some(marker)) = (&mut self.below, self.marker)
+            && !self.awaits_commit
+            && !self.has_unsealed_writes
+            && backing.lacks(&self.buffer, self.marker)
+        {
+            backing.freeze(&mut self.buffer, &mut self.account);
+            backing.commit(marker);
+        }
+        self.finish().await
+    }
+
+    /// Drops what is only in memory, and waits for the background work that is already under way.
+    pub async fn abandon(self) {
+        // A failure costs only a longer replay, and was logged when it happened.
+        let _ = self.finish().await;
+    }
+
+    async fn finish(self) -> Result<()> {
+        drop((self.buffer, self.account));
+        match self.below {
+            Below::Disk(backing) => backing.finish().await,
+            Below::Nothing { .. } => Ok(()),
+        }
+    }
+
+    #[inline]
+    fn check(&self, key: &[u8]) -> Result<()> {
+        if key.len() > MAX_KEY_BYTES {
+            return Err(Error::KeyTooLong { store: self.id.clone(), bytes: key.len() });
+        }
+        self.backing().map_or(Ok(()), Backing::check)
+    }
+
+    #[inline]
+    fn note_write(&mut self) {
+        self.has_unsealed_writes = true;
+        self.account.record(self.buffer.bytes());
+    }
+
+    fn backing(&self) -> Option<&Backing> {
+        match &self.below {
+            Below::Disk(backing) => Some(backing),
+            Below::Nothing { .. } => None,
+        }
+    }
+}
+
+impl fmt::Debug for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Store")
+            .field("id", &self.id)
+            .field("marker", &self.marker)
+            .finish_non_exhaustive()
+    }
+}
