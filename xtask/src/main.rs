@@ -1,0 +1,26 @@
+//! Development tasks, run as `cargo xtask`.
+
+mod kafka;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Development tasks for Millpond.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Run Apache Kafka on loopback, from its Maven artifacts. Needs Maven and Java 17 or later.
+    #[command(subcommand)]
+    Kafka(kafka::Command),
+}
+
+fn main() -> ExitCode {
+    let result = match Task::parse() {
+        Task::Kafka(command) => command.run(),
+    };
+    result.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}
