@@ -58,7 +58,11 @@ pub enum Error {
     },
 
     /// A broker answered with an error code.
-    #[error("Kafka refused a request for {resource} with {code}{}; {}", quoted(.message), .code.remedy())]
+    #[error(
+        "Kafka refused a request for {resource} with {code}{}; {}",
+        quoted(.message),
+        .code.remedy()
+    )]
     Refused {
         /// The topic, partition, group or producer concerned.
         resource: String,

@@ -1,9 +1,9 @@
 //! Reading committed batches ahead of their use.
 //!
 //! Each reader has a `slot`, which holds its position and what has been fetched for it. One
-//! background `driver` asks the `plan` what to do next, runs each `exchange` with a broker, and puts
-//! the outcome in the slots. `memory` counts what readers still hold, and `committed` drops what
-//! they must not see.
+//! background `driver` asks the `plan` what to do next, runs each `exchange` with a broker, and
+//! puts the outcome in the slots. `memory` counts what readers still hold, and `committed` drops
+//! what they must not see.
 
 mod committed;
 mod driver;

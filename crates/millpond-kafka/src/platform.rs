@@ -64,7 +64,7 @@ pub struct TokioPlatform {
 impl TokioPlatform {
     /// A platform whose tasks run on `runtime`, which must outlive everything that uses it.
     pub fn new(runtime: Handle) -> Self {
-        // `RandomState` has keys from the operating system, so processes that start together differ.
+        // Its keys come from the operating system, so processes that start together differ.
         let seed = RandomState::new().hash_one(());
         Self { runtime, random: Mutex::new(fastrand::Rng::with_seed(seed)) }
     }

@@ -42,6 +42,7 @@ pub(crate) struct Connection {
     versions: BTreeMap<i16, RangeInclusive<i16>>,
     transaction_version: i16,
     next_correlation_id: i32,
+    /// Requests that have had no answer that could be read.
     unanswered: usize,
 }
 
@@ -95,6 +96,7 @@ impl Connection {
             return Err(self.unsupported::<ApiVersionsRequest>(&ApiVersionsRequest::SPOKEN).into());
         }
         let offer: ApiVersionsResponse = decode(&mut body, version).map_err(not_kafka)?;
+        self.unanswered -= 1;
         check(offer.error_code, &self.address)?;
         Ok(offer)
     }
@@ -144,6 +146,7 @@ impl Connection {
         let limit = self.settings.request_timeout.saturating_add(hold_time);
         let body = self.await_body(ticket, limit).await;
         let response = body.and_then(|mut it| decode(&mut it, version).map_err(Breakdown::Garbled));
+        self.unanswered -= usize::from(response.is_ok());
         response.map_err(|breakdown| match breakdown {
             Breakdown::Lost(cause) => self.fault(cause),
             Breakdown::Garbled(cause) => self.fault(format_args!("malformed response: {cause}")),
@@ -166,7 +169,6 @@ impl Connection {
         if header.correlation_id != ticket.correlation_id {
             return Err(Breakdown::Garbled("it answered another request".into()));
         }
-        self.unanswered -= 1;
         Ok(frame)
     }
 
