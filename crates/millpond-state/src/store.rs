@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::RangeBounds;
 
 use crate::backing::Backing;
-use crate::buffer::Buffer;
+use crate::buffer::{Batch, Buffer};
 use crate::lease::Lease;
 use crate::ledger::Account;
 use crate::{Change, Error, Marker, Result, Scan, StoreId};
@@ -40,6 +40,8 @@ pub const MAX_VALUE_BYTES: usize = 1 << 30;
 /// ```
 pub struct Store {
     id: StoreId,
+    /// The latest puts. Anything else that uses the buffer must first `flush` them into it.
+    batch: Batch,
     buffer: Buffer,
     account: Account,
     below: Below,
@@ -62,6 +64,7 @@ impl Store {
         };
         Self {
             id,
+            batch: Batch::default(),
             buffer,
             account,
             below,
@@ -84,6 +87,7 @@ impl Store {
     /// The value of `key`.
     pub fn get(&mut self, key: &[u8]) -> Result<Option<&[u8]>> {
         self.check(key)?;
+        self.flush();
         match (self.buffer.get(key), &mut self.below) {
             (Some(change), _) => Ok(change.value),
             (None, Below::Disk(backing)) => backing.get(key),
@@ -102,26 +106,35 @@ impl Store {
         {
             return Err(Error::OverBudget { store: self.id.clone(), limit_bytes });
         }
-        self.buffer.insert(Change { key, value: Some(value) });
-        self.note_write();
+        self.has_unsealed_writes = true;
+        if !self.batch.try_push(key, value) {
+            self.flush();
+            if !self.batch.try_push(key, value) {
+                self.buffer.insert(Change { key, value: Some(value) });
+                self.account.record(self.buffer.bytes());
+            }
+        }
         Ok(())
     }
 
     /// Removes `key`, if it is there.
     pub fn delete(&mut self, key: &[u8]) -> Result<()> {
         self.check(key)?;
+        self.has_unsealed_writes = true;
+        self.flush();
         match &self.below {
             Below::Disk(backing) if !backing.is_empty() => {
                 self.buffer.insert(Change { key, value: None });
             }
             _ => self.buffer.remove(key),
         }
-        self.note_write();
+        self.account.record(self.buffer.bytes());
         Ok(())
     }
 
     /// The entries in `range`, in key order. Starting a scan visits every buffered entry.
-    pub fn scan<'k>(&self, range: impl RangeBounds<&'k [u8]>) -> Scan<'_> {
+    pub fn scan<'k>(&mut self, range: impl RangeBounds<&'k [u8]>) -> Scan<'_> {
+        self.flush();
         let range = (range.start_bound().cloned(), range.end_bound().cloned());
         Scan::new(&self.buffer, self.backing(), range)
     }
@@ -135,6 +148,7 @@ impl Store {
         assert!(!self.awaits_commit, "store {} was sealed twice without a commit", self.id);
         self.awaits_commit = true;
         self.has_unsealed_writes = false;
+        self.flush();
         if let Below::Disk(backing) = &mut self.below {
             backing.seal(&mut self.buffer, &mut self.account, self.marker, now_ms);
         }
@@ -193,9 +207,11 @@ impl Store {
     }
 
     #[inline]
-    fn note_write(&mut self) {
-        self.has_unsealed_writes = true;
-        self.account.record(self.buffer.bytes());
+    fn flush(&mut self) {
+        if !self.batch.is_empty() {
+            self.batch.drain_into(&mut self.buffer);
+            self.account.record(self.buffer.bytes());
+        }
     }
 
     fn backing(&self) -> Option<&Backing> {

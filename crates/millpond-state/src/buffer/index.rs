@@ -3,6 +3,7 @@
 //! Its size depends only on the number of entries, never on their hashes, so the random seed cannot
 //! change when a buffer spills.
 
+use std::hint::black_box;
 use std::mem;
 use std::sync::Arc;
 
@@ -70,6 +71,13 @@ impl Index {
         if self.len >= self.capacity() / 4 * 3 {
             self.grow();
         }
+    }
+
+    /// Loads the start of a probe into the processor's cache, even if it straddles two lines.
+    #[inline]
+    pub(super) fn touch(&self, hash: u64) {
+        let home = home(Slot::tag_of(hash), self.capacity());
+        black_box((self.slot(home), self.slot((home + 4).min(self.capacity() - 1))));
     }
 
     /// Looks for the entry that `is_key` accepts. The table must have been given room once.

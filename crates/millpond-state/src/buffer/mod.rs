@@ -1,6 +1,7 @@
 //! The write buffer: a compact hash map that knows exactly how much memory it holds.
 
 mod arena;
+mod batch;
 mod index;
 mod order;
 mod pool;
@@ -12,6 +13,7 @@ use std::{iter, mem};
 use foldhash::quality::RandomState;
 
 use self::arena::Arena;
+pub(crate) use self::batch::Batch;
 use self::index::{Index, Probe};
 pub(crate) use self::order::{Order, SORT_BYTES_PER_ENTRY};
 use self::pool::CHUNK_BYTES;
@@ -27,8 +29,11 @@ pub(crate) struct Buffer {
 
 impl Buffer {
     pub(crate) fn new(pool: Arc<Pool>) -> Self {
-        let index = Index::new(Arc::clone(&pool));
-        Self { hasher: RandomState::default(), index, arena: Arena::new(pool) }
+        Self::with_hasher(pool, RandomState::default())
+    }
+
+    fn with_hasher(pool: Arc<Pool>, hasher: RandomState) -> Self {
+        Self { hasher, index: Index::new(Arc::clone(&pool)), arena: Arena::new(pool) }
     }
 
     /// Moves the contents out, and leaves an empty buffer.
@@ -59,8 +64,12 @@ impl Buffer {
 
     #[inline]
     pub(crate) fn insert(&mut self, change: Change<'_>) {
+        self.insert_hashed(self.hash(change.key), change);
+    }
+
+    #[inline]
+    fn insert_hashed(&mut self, hash: u64, change: Change<'_>) {
         self.index.reserve();
-        let hash = self.hash(change.key);
         let probe = self.probe(hash, change.key);
         if probe.found.is_some_and(|old| self.arena.overwrite(old, change.value)) {
             return;
@@ -108,10 +117,22 @@ impl Buffer {
         order.advance(&self.arena);
     }
 
+    /// Loads into the processor's cache what inserting keys with these hashes will read.
+    fn warm(&self, hashes: &[u64]) {
+        if self.is_empty() {
+            return;
+        }
+        hashes.iter().for_each(|&hash| self.index.touch(hash));
+        let matches = hashes.iter().filter_map(|&hash| self.index.probe(hash, |_| true).found);
+        matches.for_each(|address| self.arena.touch(address));
+    }
+
     /// Repacks the buffer once a third of it is dead, which takes constant time per write overall.
     fn reclaim(&mut self) {
         if self.arena.dead_bytes() > CHUNK_BYTES.max(self.arena.bytes() / 3) {
-            let Self { index, arena, .. } = self.take();
+            // With the same hasher, since a batch may be part of the way through its hashes.
+            let empty = Self::with_hasher(self.arena.pool(), self.hasher.clone());
+            let Self { index, arena, .. } = mem::replace(self, empty);
             drop(index);
             arena.consume(|change| self.insert(change));
         }

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use lsm_tree::CompressionType;
 use lsm_tree::table::block::Header;
-use lsm_tree::table::block::decoder::ParsedItem;
+use lsm_tree::table::util::SliceIndexes;
 use lsm_tree::table::{Block, DataBlock};
 use xxhash_rust::xxh3::Xxh3;
 
@@ -38,14 +38,20 @@ impl Summary {
         let mut filter = Filter::new(keys);
         let mut fences = Fences::new(blocks, table.metadata.key_range.max());
         let mut file = BufReader::with_capacity(IO_BUFFER_BYTES, File::open(&*table.path)?);
-        let mut end = 0;
+        let (mut key, mut end) = (Vec::new(), 0);
         for _ in 0..blocks {
             let block = DataBlock::new(Block::from_reader(&mut file, CompressionType::None)?);
             // A table is cut at 64 MiB plus one value, so its offsets fit.
             end += Header::serialized_len() as u32 + block.inner.header.data_length;
-            let keys = block.iter().map(|item| item.materialize(block.as_slice()).key.user_key);
-            let last_key = keys.inspect(|key| filter.insert(&Fingerprint::new(key, seed))).last();
-            fences.push(&last_key.ok_or(lsm_tree::Error::Unrecoverable)?, end);
+            for item in block.iter() {
+                // Joining the parts in one buffer is far cheaper than `lsm-tree`'s owned keys.
+                key.clear();
+                for SliceIndexes(from, to) in item.prefix.into_iter().chain([item.key]) {
+                    key.extend_from_slice(&block.as_slice()[from..to]);
+                }
+                filter.insert(&Fingerprint::new(&key, seed));
+            }
+            fences.push(&key, end);
         }
         Ok(Self { filter, fences })
     }
@@ -106,7 +112,7 @@ impl<T: Write> Write for Checksummed<T> {
 }
 
 /// The memory for the summaries of all trees. A table that gets none is read through `lsm-tree`'s
-/// own filter and index, which are paged through the block cache.
+/// own index (and filter, once compacted), which are paged through the block cache.
 pub(super) struct Allowance {
     limit_bytes: usize,
     used_bytes: AtomicUsize,

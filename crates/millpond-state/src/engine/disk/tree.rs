@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use lsm_tree::config::{
-    BlockSizePolicy, CompressionPolicy, PartitioningPolicy, PinningPolicy, RestartIntervalPolicy,
+    BlockSizePolicy, BloomConstructionPolicy, CompressionPolicy, FilterPolicy, FilterPolicyEntry,
+    PartitioningPolicy, PinningPolicy, RestartIntervalPolicy,
 };
 use lsm_tree::{AbstractTree, AnyTree, Config, Guard, SeqNo, SequenceNumberCounter};
 use parking_lot::{Mutex, RwLock};
@@ -175,6 +176,10 @@ fn open_lsm_tree(
     shared: &Shared,
     cancellation: &Cancellation,
 ) -> lsm_tree::Result<AnyTree> {
+    // Ingestion follows the policy of level 1. Its runs need no second filter: they either have a
+    // summary, or are soon compacted for the lack of one.
+    let bloom = FilterPolicyEntry::Bloom(BloomConstructionPolicy::BitsPerKey(10.0));
+    let filters = FilterPolicy::new([bloom, FilterPolicyEntry::None, bloom]);
     let sequence = SequenceNumberCounter::default();
     let tree = Config::new(path, sequence.clone(), SequenceNumberCounter::default())
         .use_cache(Arc::clone(&shared.blocks))
@@ -182,6 +187,7 @@ fn open_lsm_tree(
         .data_block_size_policy(BlockSizePolicy::all(BLOCK_BYTES))
         .data_block_restart_interval_policy(RestartIntervalPolicy::all(RESTART_INTERVAL))
         .data_block_compression_policy(CompressionPolicy::disabled())
+        .filter_policy(filters)
         // Paged through the block cache, so that memory does not grow with the tree.
         .index_block_partitioning_policy(PartitioningPolicy::all(true))
         .filter_block_partitioning_policy(PartitioningPolicy::all(true))

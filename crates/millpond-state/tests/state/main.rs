@@ -1,0 +1,12 @@
+//! Tests of the stores through their public API.
+
+mod budget;
+mod compaction;
+mod damage;
+mod directory;
+mod epochs;
+mod failure;
+mod keys;
+mod kill;
+mod model;
+mod support;
