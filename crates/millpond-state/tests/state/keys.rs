@@ -39,6 +39,11 @@ fn empty_and_huge_keys_and_values_are_ordinary() {
 }
 
 #[test]
+fn every_key_of_a_large_table_is_found() {
+    round_trip(&(0..16_000_u32).map(|n| (n.to_be_bytes().into(), vec![n as u8; 100])).collect());
+}
+
+#[test]
 fn keys_are_found_whatever_prefixes_they_share() {
     let shapes: [fn(u64) -> Vec<u8>; 5] = [
         |n| n.to_be_bytes().into(),

@@ -16,8 +16,6 @@ const RUNS_DUE: usize = 12;
 const RUNS_DUE_UNSUMMARIZED: u8 = 4;
 /// Far below the 255 runs that `lsm-tree` can record for a level.
 const RUNS_CRITICAL: usize = 24;
-/// A table's index and filter are in memory while it is written.
-const TABLE_BYTES: u64 = 32 << 20;
 
 /// What is known of a tree's need for compaction.
 #[derive(Default)]
@@ -42,10 +40,10 @@ impl Debt {
 }
 
 /// Runs one step of leveled compaction, and says whether it changed anything.
-pub(super) fn step(tree: &AnyTree) -> lsm_tree::Result<bool> {
+pub(super) fn step(tree: &AnyTree, table_bytes: u64) -> lsm_tree::Result<bool> {
     let strategy = Leveled::default()
         .with_l0_threshold(RUNS_DUE_UNSUMMARIZED)
-        .with_table_target_size(TABLE_BYTES);
+        .with_table_target_size(table_bytes);
     // Ingestion may be adding runs meanwhile, but only compaction touches the levels below them.
     let compacted_tables = || -> Vec<_> {
         let version = tree.current_version();

@@ -9,22 +9,18 @@ use std::ops::Range;
 use lsm_tree::table::{BlockHandle, BlockOffset};
 
 use super::read_array;
-use crate::key::{common_prefix_len, head};
+use super::region::Region;
+use crate::key::{HEAD_BYTES, common_prefix_len, head};
 
 /// Fences are searched in groups of three cache lines.
 const GROUP: usize = 16;
 
-#[derive(Clone, Copy)]
-#[repr(C, packed(4))]
-struct Fence {
-    head: u64,
-    /// Where the block ends in the file, and the next begins.
-    end: u32,
-}
+/// A head, and then the offset where the block ends and the next begins.
+type Fence = [u8; HEAD_BYTES + size_of::<u32>()];
 
 pub(super) struct Fences {
     prefix: Box<[u8]>,
-    fences: Vec<Fence>,
+    fences: Region,
     /// The last head of each full group: small enough to stay in the processor's cache.
     groups: Vec<u64>,
 }
@@ -36,16 +32,22 @@ impl Fences {
 
     /// Prepares for a table with `blocks`, whose last key is `max_key`.
     pub(super) fn new(blocks: usize, max_key: &[u8]) -> Self {
-        let (fences, groups) = (Vec::with_capacity(blocks), Vec::with_capacity(blocks / GROUP));
-        Self { prefix: max_key.into(), fences, groups }
+        let fences = Region::zeroed(blocks * size_of::<Fence>());
+        Self { prefix: max_key.into(), fences, groups: Vec::with_capacity(blocks / GROUP) }
     }
 
-    /// Adds the next block, which ends with `last_key` at offset `end`.
-    pub(super) fn push(&mut self, last_key: &[u8], end: u32) {
-        if self.fences.is_empty() {
+    /// Notes that `block` ends with `last_key` at offset `end`. Blocks must come in order.
+    pub(super) fn set(&mut self, block: usize, last_key: &[u8], end: u32) {
+        if block == 0 {
             self.prefix = last_key[..common_prefix_len(last_key, &self.prefix)].into();
         }
-        self.push_fence(Fence { head: head(&last_key[self.prefix.len()..]), end });
+        let head = head(&last_key[self.prefix.len()..]);
+        let fence: &mut Fence = &mut self.fences.as_chunks_mut().0[block];
+        fence[..HEAD_BYTES].copy_from_slice(&head.to_be_bytes());
+        fence[HEAD_BYTES..].copy_from_slice(&end.to_be_bytes());
+        if (block + 1).is_multiple_of(GROUP) {
+            self.groups.push(head);
+        }
     }
 
     /// The blocks that might hold `key`. There are several only if its head equals a fence.
@@ -53,47 +55,43 @@ impl Fences {
         let Some(rest) = key.strip_prefix(&*self.prefix) else {
             return 0..usize::from(key < &*self.prefix);
         };
-        let head = head(rest);
-        let skipped = self.groups.partition_point(|&last| last < head) * GROUP;
-        let group = self.fences[skipped..].iter().take(GROUP);
-        let first = skipped + group.filter(|fence| { fence.head } < head).count();
-        let tied = match &self.fences[first..] {
-            from @ [fence, ..] if { fence.head } == head => {
-                from.partition_point(|fence| { fence.head } == head)
-            }
+        let (fences, wanted) = (self.fences(), head(rest));
+        let skipped = self.groups.partition_point(|&last| last < wanted) * GROUP;
+        let group = fences[skipped..].iter().take(GROUP);
+        let first = skipped + group.filter(|&fence| head(fence) < wanted).count();
+        let is_tied = |fence: &Fence| head(fence) == wanted;
+        let tied = match fences.get(first) {
+            Some(fence) if is_tied(fence) => fences[first..].partition_point(is_tied),
             _ => 0,
         };
-        first..self.fences.len().min(first + tied + 1)
+        first..fences.len().min(first + tied + 1)
     }
 
     pub(super) fn handle(&self, block: usize) -> BlockHandle {
-        let start = block.checked_sub(1).map_or(0, |previous| self.fences[previous].end);
-        BlockHandle::new(BlockOffset(start.into()), self.fences[block].end - start)
+        let end_of = |block: usize| {
+            let [.., a, b, c, d] = self.fences()[block];
+            u32::from_be_bytes([a, b, c, d])
+        };
+        let start = block.checked_sub(1).map_or(0, end_of);
+        BlockHandle::new(BlockOffset(start.into()), end_of(block) - start)
     }
 
     pub(super) fn write(&self, out: &mut impl Write) -> io::Result<()> {
-        out.write_all(&(self.prefix.len() as u16).to_le_bytes())?;
-        self.fences.iter().try_for_each(|&Fence { head, end }| {
-            out.write_all(&head.to_le_bytes())?;
-            out.write_all(&end.to_le_bytes())
-        })
+        out.write_all(&(self.prefix.len() as u16).to_be_bytes())?;
+        out.write_all(&self.fences)
     }
 
     pub(super) fn read(input: &mut impl Read, blocks: usize, max_key: &[u8]) -> io::Result<Self> {
-        let prefix_len = u16::from_le_bytes(read_array(input)?);
+        let prefix_len = u16::from_be_bytes(read_array(input)?);
         let prefix = max_key.get(..prefix_len.into()).ok_or(io::ErrorKind::InvalidData)?;
-        let mut fences = Self::new(blocks, prefix);
-        for _ in 0..blocks {
-            let head = u64::from_le_bytes(read_array(input)?);
-            fences.push_fence(Fence { head, end: u32::from_le_bytes(read_array(input)?) });
-        }
-        Ok(fences)
+        let mut this = Self::new(blocks, prefix);
+        input.read_exact(&mut this.fences)?;
+        let (groups, _) = this.fences().as_chunks::<GROUP>();
+        this.groups = groups.iter().map(|[.., last]| head(last)).collect();
+        Ok(this)
     }
 
-    fn push_fence(&mut self, fence: Fence) {
-        self.fences.push(fence);
-        if self.fences.len().is_multiple_of(GROUP) {
-            self.groups.push(fence.head);
-        }
+    fn fences(&self) -> &[Fence] {
+        self.fences.as_chunks().0
     }
 }

@@ -8,6 +8,7 @@ mod compaction;
 mod fences;
 mod filter;
 mod format;
+mod region;
 mod summary;
 mod table;
 mod tree;
@@ -27,6 +28,9 @@ use super::{Engine, Tree};
 use crate::dir::create_private_dir;
 use crate::error::Context;
 use crate::{Error, Result, StateDir, StoreId};
+
+/// What background jobs hold whatever the budget: file buffers, stacks, and the allocator's slack.
+const JOB_BYTES: usize = 4 << 20;
 
 /// Keeps each store partition as an LSM tree in `stores/<name>/<partition>/`.
 ///
@@ -50,6 +54,8 @@ struct Shared {
     blocks: Arc<Cache>,
     descriptors: Arc<DescriptorTable>,
     summaries: Arc<Allowance>,
+    /// Where compaction cuts tables, whose index and filter are in memory while they are written.
+    table_bytes: u64,
 }
 
 impl DiskEngine {
@@ -57,11 +63,13 @@ impl DiskEngine {
     pub fn new(dir: StateDir, cache_bytes: usize) -> Self {
         // The page cache stands behind the block cache, so summaries are the better use of memory.
         // The remainder is for tables being written, and for the block cache's own bookkeeping.
+        let cache_bytes = cache_bytes - JOB_BYTES.min(cache_bytes / 2);
         let shared = Shared {
             dir,
             blocks: Arc::new(Cache::with_capacity_bytes(cache_bytes as u64 / 8)),
             descriptors: Arc::new(DescriptorTable::new(max_open_tables())),
             summaries: Arc::new(Allowance::new(cache_bytes / 8 * 5)),
+            table_bytes: (cache_bytes as u64 / 2).clamp(4 << 20, 32 << 20),
         };
         Self { shared: Arc::new(shared), directories: Mutex::new(()) }
     }

@@ -39,7 +39,7 @@ impl Summary {
         let mut fences = Fences::new(blocks, table.metadata.key_range.max());
         let mut file = BufReader::with_capacity(IO_BUFFER_BYTES, File::open(&*table.path)?);
         let (mut key, mut end) = (Vec::new(), 0);
-        for _ in 0..blocks {
+        for number in 0..blocks {
             let block = DataBlock::new(Block::from_reader(&mut file, CompressionType::None)?);
             // A table is cut at 64 MiB plus one value, so its offsets fit.
             end += Header::serialized_len() as u32 + block.inner.header.data_length;
@@ -51,7 +51,7 @@ impl Summary {
                 }
                 filter.insert(&Fingerprint::new(&key, seed));
             }
-            fences.push(&key, end);
+            fences.set(number, &key, end);
         }
         Ok(Self { filter, fences })
     }

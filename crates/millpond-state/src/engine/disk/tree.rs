@@ -157,7 +157,7 @@ impl Tree for DiskTree {
     }
 
     fn compact(&self) -> Result<()> {
-        let changed = match compaction::step(&self.inner) {
+        let changed = match compaction::step(&self.inner, self.shared.table_bytes) {
             // The next open removes the tables that it had begun.
             Err(_) if self.cancellation.is_requested() => return Ok(()),
             outcome => outcome.context("compact", &self.path)?,
