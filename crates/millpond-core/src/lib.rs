@@ -1,1 +1,20 @@
-//! Millpond's topologies, operators, tasks and test driver
+//! Millpond's topologies, operators, tasks and test driver. Depend on `millpond`, which exports
+//! the parts that users need.
+//!
+//! Nothing here opens a socket, starts a thread or reads a clock. A [`Topology`] compiles to a
+//! [`plan::Plan`]. A [`task::Task`] runs one partition of it, and writes into an [`epoch::Epoch`],
+//! which the runtime or the [`testing::TestDriver`] commits.
+
+pub mod epoch;
+mod error;
+mod operator;
+pub mod plan;
+pub mod store;
+pub mod task;
+pub mod testing;
+mod topology;
+
+pub use error::{ErrorPolicy, RecordId, TaskError, TopologyError};
+pub use topology::{
+    Emit, Grouped, NameOr, Repartition, Split, Store, Stream, Table, Topic, Topology,
+};

@@ -1,0 +1,135 @@
+use std::error::Error;
+use std::fmt;
+use std::panic::Location;
+use std::sync::Arc;
+
+use millpond_batch::BatchError;
+use millpond_codec::{CodecError, Part};
+
+/// What to do with a record that cannot be decoded, or a result that cannot be written.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorPolicy {
+    /// Stop the application, and commit nothing of the record's epoch.
+    #[default]
+    Stop,
+    /// Leave out the record, the output or the update that failed, count it, and carry on.
+    Skip,
+}
+
+/// A mistake in a topology, or a mismatch between it and its topics.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TopologyError {
+    message: String,
+    location: Option<&'static Location<'static>>,
+}
+
+impl TopologyError {
+    pub(crate) fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), location: None }
+    }
+
+    pub(crate) fn at(location: &'static Location<'static>, message: impl Into<String>) -> Self {
+        Self { message: message.into(), location: Some(location) }
+    }
+}
+
+impl fmt::Display for TopologyError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.location {
+            Some(location) => write!(f, "{location}: {}", self.message),
+            None => f.write_str(&self.message),
+        }
+    }
+}
+
+impl Error for TopologyError {}
+
+/// Where an input record is in Kafka.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RecordId {
+    /// Its topic.
+    pub topic: Arc<str>,
+    /// Its partition.
+    pub partition: i32,
+    /// Its offset.
+    pub offset: i64,
+}
+
+impl fmt::Display for RecordId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "topic `{}`, partition {}, offset {}", self.topic, self.partition, self.offset)
+    }
+}
+
+const OR_SKIP: &str = "or set error.policy=skip to leave such records out";
+
+/// Why a task could not go on. Nothing of its open epoch may be committed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each message explains its fields")]
+pub enum TaskError {
+    #[error(
+        "the {part} of the record at {record} cannot be decoded: {cause}. Check its type and codec, {OR_SKIP}"
+    )]
+    Undecodable { record: RecordId, part: Part, cause: CodecError },
+
+    #[error(
+        "a {part} for `{topic}`, from the record at {record}, cannot be encoded: {cause}. Check its codec, {OR_SKIP}"
+    )]
+    Unencodable { record: RecordId, topic: Arc<str>, part: Part, cause: CodecError },
+
+    #[error(
+        "the record at {record} gave {bytes} bytes for key {key}, and topic `{topic}` takes at most \
+         {limit}. Raise that topic's max.message.bytes, {OR_SKIP}"
+    )]
+    TooLarge { record: RecordId, topic: Arc<str>, key: String, bytes: usize, limit: usize },
+
+    #[error(
+        "the record at {record} has a key of {bytes} bytes, and store `{store}` takes at most {}. \
+         Group by a shorter key or a hash, {OR_SKIP}",
+        millpond_state::MAX_KEY_BYTES
+    )]
+    KeyTooLong { record: RecordId, store: String, bytes: usize },
+
+    #[error(
+        "the record at {record} was routed to the topic {topic:?}, which does not exist. Create it, {OR_SKIP}"
+    )]
+    NoSuchTopic { record: RecordId, topic: String },
+
+    #[error("{record} cannot be read: {cause}")]
+    CorruptBatch { record: RecordId, cause: BatchError },
+
+    #[error(
+        "the value of key {key} in store `{store}`, partition {partition}, cannot be decoded: \
+         {cause}. Go back to the type and codec that wrote it, or start over under a new store name"
+    )]
+    UndecodableState { store: String, partition: i32, key: String, cause: CodecError },
+
+    #[error("{step} panicked on the record at {record}: {message}")]
+    Panicked { record: RecordId, step: String, message: String },
+
+    #[error(transparent)]
+    State(#[from] millpond_state::Error),
+
+    /// The [`Outlet`](crate::epoch::Outlet) failed.
+    #[error(transparent)]
+    Outlet(Box<dyn Error + Send + Sync>),
+}
+
+/// Boxed, so that the result of a step fits in a register.
+pub(crate) type Outcome<T = ()> = Result<T, Box<TaskError>>;
+
+pub(crate) fn state_error(error: millpond_state::Error) -> Box<TaskError> {
+    Box::new(error.into())
+}
+
+/// The start of a key, in a form that is safe to print.
+pub(crate) fn show_key(key: Option<&[u8]>) -> String {
+    const SHOWN_BYTES: usize = 64;
+    match key {
+        None => "null".to_owned(),
+        Some(key) if key.len() <= SHOWN_BYTES => format!("\"{}\"", key.escape_ascii()),
+        Some(key) => format!("\"{}\"...", key[..SHOWN_BYTES].escape_ascii()),
+    }
+}

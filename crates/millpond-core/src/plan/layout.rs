@@ -1,0 +1,174 @@
+//! How many partitions each topic has or must get, and so how many tasks there are.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::{InputPlan, OutputKind, Plan, StorePlan, SubTopology};
+use crate::TopologyError;
+use crate::task::TaskId;
+
+/// The partition count of every topic in a plan.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Layout {
+    partitions: BTreeMap<Arc<str>, i32>,
+}
+
+impl Layout {
+    /// Fits `plan` to the topics that exist, for which `existing` gives the partition count.
+    ///
+    /// Fails if one of the user's topics is missing, or if a store would see misplaced keys.
+    pub fn new(plan: &Plan, existing: impl Fn(&str) -> Option<i32>) -> Result<Self, TopologyError> {
+        let mut layout = Self { partitions: BTreeMap::new() };
+        let read =
+            plan.inputs().filter(|input| !input.internal).map(|input| ("input", &input.topic));
+        let written = plan.outputs.iter().filter(|output| output.kind == OutputKind::Results);
+        for (purpose, topic) in read.chain(written.map(|output| ("output", &output.topic))) {
+            let count = existing(topic).filter(|&count| count > 0).ok_or_else(|| {
+                TopologyError::new(format!(
+                    "the {purpose} topic `{topic}` does not exist. Create it, or correct its name; \
+                     Millpond creates only its internal topics"
+                ))
+            })?;
+            layout.partitions.insert(Arc::clone(topic), count);
+        }
+        layout.size_repartitions(plan, &existing)?;
+        for store in plan.stores() {
+            layout.check_placement(store)?;
+            layout.size_changelog(store, &existing)?;
+        }
+        Ok(layout)
+    }
+
+    /// The partition count of a topic of the plan.
+    pub fn partitions(&self, topic: &str) -> i32 {
+        self.partitions.get(topic).copied().unwrap_or(0)
+    }
+
+    /// A sub-topology has a task for each partition of its widest input.
+    pub fn task_count(&self, sub: &SubTopology) -> i32 {
+        sub.inputs.iter().map(|input| self.partitions(&input.topic)).max().unwrap_or(0)
+    }
+
+    /// Every task of the plan.
+    pub fn tasks<'a>(&'a self, plan: &'a Plan) -> impl Iterator<Item = TaskId> + 'a {
+        plan.sub_topologies.iter().flat_map(|sub| {
+            (0..self.task_count(sub)).map(|partition| TaskId::new(&sub.name, partition))
+        })
+    }
+
+    /// The inputs of a sub-topology that are wide enough to have this partition, with their indexes.
+    pub fn inputs_of<'a>(
+        &'a self,
+        sub: &'a SubTopology,
+        partition: i32,
+    ) -> impl Iterator<Item = (usize, &'a InputPlan)> {
+        let inputs = sub.inputs.iter().enumerate();
+        inputs.filter(move |(_, input)| partition < self.partitions(&input.topic))
+    }
+
+    /// The stores of a sub-topology that have this partition, with their indexes.
+    ///
+    /// A task lacks a store if only inputs that bypass the store are wide enough for it.
+    pub fn stores_of<'a>(
+        &'a self,
+        sub: &'a SubTopology,
+        partition: i32,
+    ) -> impl Iterator<Item = (usize, &'a StorePlan)> {
+        let stores = sub.stores.iter().enumerate();
+        stores.filter(move |(_, store)| partition < self.store_partitions(store))
+    }
+
+    /// A store has as many partitions as the topics that feed it.
+    pub fn store_partitions(&self, store: &StorePlan) -> i32 {
+        self.partitions(&store.fed_by[0])
+    }
+
+    /// A repartition topic keeps the count that it has or was given. A new one takes that of the
+    /// topics that it shares a store with, or else of the widest sub-topology that writes it.
+    fn size_repartitions(
+        &mut self,
+        plan: &Plan,
+        existing: impl Fn(&str) -> Option<i32>,
+    ) -> Result<(), TopologyError> {
+        let mut open = Vec::new();
+        for InputPlan { topic, fixed_partitions, .. } in
+            plan.inputs().filter(|input| input.internal)
+        {
+            match (existing(topic), *fixed_partitions) {
+                (Some(has), Some(wants)) if has != wants => {
+                    return Err(TopologyError::new(format!(
+                        "the repartition topic `{topic}` has {has} partitions, and the topology asks \
+                         for {wants}. Ask for {has}, or give it and the stores behind it new names"
+                    )));
+                }
+                (Some(count), _) | (_, Some(count)) => self.raise(topic, count),
+                (None, None) => {
+                    open.push(topic);
+                    false
+                }
+            };
+        }
+        let partners = |topic: &Arc<str>| -> Vec<_> {
+            let shared = plan.stores().filter(|store| store.fed_by.contains(topic));
+            shared.flat_map(|store| &store.fed_by).collect()
+        };
+        let widest_partner = |layout: &Self, topic| {
+            partners(topic).into_iter().map(|other| layout.partitions(other)).max().unwrap_or(0)
+        };
+        while open.iter().any(|topic| self.raise(topic, widest_partner(self, topic))) {}
+        open.retain(|topic| self.partitions(topic) == 0);
+
+        let widest_writer = |layout: &Self, topic: &Arc<str>| {
+            let writes = |sub: &&Arc<SubTopology>| {
+                sub.outputs.iter().any(|&output| plan.outputs[output].topic == *topic)
+            };
+            let writers = plan.sub_topologies.iter().filter(writes);
+            writers.map(|sub| layout.task_count(sub)).max().unwrap_or(0)
+        };
+        // Counts only rise, so this ends even where repartitions form a cycle.
+        while open.iter().any(|topic| {
+            self.raise(topic, widest_writer(self, topic).max(widest_partner(self, topic)))
+        }) {}
+        Ok(())
+    }
+
+    fn raise(&mut self, topic: &Arc<str>, count: i32) -> bool {
+        let rises = count > self.partitions(topic);
+        if rises {
+            self.partitions.insert(Arc::clone(topic), count);
+        }
+        rises
+    }
+
+    fn check_placement(&self, store: &StorePlan) -> Result<(), TopologyError> {
+        let differ = |[a, b]: &&[Arc<str>; 2]| self.partitions(a) != self.partitions(b);
+        let Some([one, other]) = store.fed_by.array_windows().find(differ) else { return Ok(()) };
+        Err(TopologyError::new(format!(
+            "store `{}` is fed by `{one}`, with {} partitions, and by `{other}`, with {}, so one key \
+             would be counted in two places. Add `repartition(name)` after they are merged",
+            store.name,
+            self.partitions(one),
+            self.partitions(other),
+        )))
+    }
+
+    fn size_changelog(
+        &mut self,
+        store: &StorePlan,
+        existing: impl Fn(&str) -> Option<i32>,
+    ) -> Result<(), TopologyError> {
+        let Some(changelog) = &store.changelog else { return Ok(()) };
+        let needed = self.store_partitions(store);
+        if let Some(has) = existing(changelog).filter(|&has| has != needed) {
+            return Err(TopologyError::new(format!(
+                "store `{}` was built over {has} partitions, as `{changelog}` shows, and its input \
+                 `{}` now has {needed}, so keys would no longer find their rows. To keep the state, \
+                 add `repartition(Repartition::new(name).partitions({has}))` before the store. To \
+                 start over, use a new application id",
+                store.name, store.fed_by[0],
+            )));
+        }
+        self.raise(changelog, needed);
+        Ok(())
+    }
+}

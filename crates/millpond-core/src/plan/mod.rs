@@ -1,0 +1,130 @@
+//! A topology that has been checked and compiled: what to read, run, store and write.
+
+mod compile;
+mod layout;
+mod names;
+mod wiring;
+
+use std::fmt;
+use std::sync::Arc;
+
+pub use layout::Layout;
+use millpond_state::{Residence, StoreId};
+pub use names::check_name;
+pub(crate) use wiring::Wiring;
+
+use crate::operator::Decode;
+use crate::store::Flush;
+
+/// An index into [`Plan::outputs`].
+pub(crate) type OutputId = usize;
+
+/// A whole application.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Plan {
+    /// The parts that are joined only by topics.
+    pub sub_topologies: Vec<Arc<SubTopology>>,
+    /// Every topic that is written under a fixed name.
+    pub outputs: Vec<OutputPlan>,
+    /// Each step's operator and source line.
+    steps: Vec<String>,
+}
+
+impl Plan {
+    /// The sub-topology with this name.
+    pub fn sub_topology(&self, name: &str) -> Option<&Arc<SubTopology>> {
+        self.sub_topologies.iter().find(|sub| &*sub.name == name)
+    }
+
+    /// Every topic that is read, once each.
+    pub fn inputs(&self) -> impl Iterator<Item = &InputPlan> {
+        self.sub_topologies.iter().flat_map(|sub| &sub.inputs)
+    }
+
+    /// Every store.
+    pub fn stores(&self) -> impl Iterator<Item = &StorePlan> {
+        self.sub_topologies.iter().flat_map(|sub| &sub.stores)
+    }
+
+    /// A step's operator and source line.
+    pub fn describe_step(&self, step: usize) -> &str {
+        &self.steps[step]
+    }
+}
+
+/// Steps that run together, on one partition of each of their inputs.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct SubTopology {
+    /// The first of its inputs by name, which no reordering of the topology changes.
+    pub name: Arc<str>,
+    /// What it reads.
+    pub inputs: Vec<InputPlan>,
+    /// Its stores, upstream first.
+    pub stores: Vec<StorePlan>,
+    pub(crate) outputs: Vec<OutputId>,
+}
+
+/// A topic that is read.
+pub struct InputPlan {
+    /// Its full name.
+    pub topic: Arc<str>,
+    /// Whether it is a repartition topic, which the application owns.
+    pub internal: bool,
+    pub(crate) fixed_partitions: Option<i32>,
+    pub(crate) sources: Vec<Arc<dyn Decode>>,
+}
+
+/// A store, of which each task has one partition.
+pub struct StorePlan {
+    /// The name that the user gave it.
+    pub name: String,
+    /// The full name of its changelog, if it has one.
+    pub changelog: Option<Arc<str>>,
+    /// Whether it spills to disk.
+    pub residence: Residence,
+    /// The topics whose records reach it, which must place keys alike.
+    pub(crate) fed_by: Vec<Arc<str>>,
+    pub(crate) table: Arc<dyn Flush>,
+}
+
+impl StorePlan {
+    /// Names one partition of it.
+    pub fn id(&self, partition: i32) -> StoreId {
+        StoreId { name: self.name.clone(), partition }
+    }
+}
+
+/// A topic that is written.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct OutputPlan {
+    /// Its full name.
+    pub topic: Arc<str>,
+    /// What it is for.
+    pub kind: OutputKind,
+}
+
+/// What a written topic is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OutputKind {
+    /// The user's results.
+    Results,
+    /// Records on their way to their key's partition.
+    Repartition,
+    /// The changes of the store at this index in [`SubTopology::stores`].
+    Changelog(usize),
+}
+
+impl fmt::Debug for InputPlan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("InputPlan").field(&self.topic).finish()
+    }
+}
+
+impl fmt::Debug for StorePlan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("StorePlan").field(&self.name).finish()
+    }
+}

@@ -1,0 +1,93 @@
+use std::collections::VecDeque;
+
+use millpond_batch::{Batch, BatchError, Record, Records};
+
+/// What has been fetched from one partition, and how far the task has come through it.
+#[derive(Debug)]
+pub struct Input {
+    /// An index into [`SubTopology::inputs`](crate::plan::SubTopology::inputs).
+    pub(super) index: usize,
+    batches: VecDeque<Batch>,
+    current: Option<Records>,
+    position: i64,
+    fetched_to: i64,
+    /// Where the committed records ended at the last fetch.
+    end: Option<i64>,
+}
+
+impl Input {
+    /// The input at `index` among its sub-topology's, to be read from `position`.
+    pub fn new(index: usize, position: i64) -> Self {
+        let batches = VecDeque::new();
+        Self { index, batches, current: None, position, fetched_to: position, end: None }
+    }
+
+    /// The offset to commit: everything before it has been processed.
+    pub fn position(&self) -> i64 {
+        self.position
+    }
+
+    /// Whether everything that was fed has been processed.
+    pub fn is_drained(&self) -> bool {
+        self.batches.is_empty() && self.current.is_none()
+    }
+
+    /// Whether it is drained, and the partition had nothing more at the last fetch.
+    pub fn is_caught_up(&self) -> bool {
+        self.is_drained() && self.end.is_some_and(|end| end <= self.fetched_to)
+    }
+
+    /// Adds committed batches. `next_offset` follows them, and any markers after them.
+    pub fn feed(&mut self, batches: Vec<Batch>, next_offset: i64, end_offset: i64) {
+        self.batches.extend(batches);
+        self.fetched_to = self.fetched_to.max(next_offset);
+        self.end = Some(end_offset);
+        if self.is_drained() {
+            self.position = self.fetched_to;
+        }
+    }
+
+    /// Makes sure that a record is ready, if any was fed.
+    #[inline]
+    pub(super) fn prepare(&mut self) -> Result<bool, BatchError> {
+        if self.current.as_ref().is_some_and(|records| !records.is_finished()) {
+            return Ok(true);
+        }
+        self.open_next_batch()
+    }
+
+    fn open_next_batch(&mut self) -> Result<bool, BatchError> {
+        self.current = None;
+        while let Some(batch) = self.batches.pop_front() {
+            let base_offset = batch.header().base_offset;
+            self.position = self.position.max(base_offset);
+            let mut records = batch.records()?;
+            // A fetch begins with a whole batch, even if the position is inside it.
+            while base_offset < self.position
+                && records.peek()?.is_some_and(|record| record.offset < self.position)
+            {
+                records.read()?;
+            }
+            if !records.is_finished() {
+                self.current = Some(records);
+                return Ok(true);
+            }
+        }
+        self.position = self.fetched_to;
+        Ok(false)
+    }
+
+    pub(super) fn next_timestamp(&self) -> Result<Option<i64>, BatchError> {
+        let next = self.current.as_ref().map_or(Ok(None), Records::peek)?;
+        Ok(next.map(|record| record.timestamp))
+    }
+
+    /// Takes the record that [`prepare`](Self::prepare) made ready.
+    #[inline]
+    pub(super) fn read(&mut self) -> Result<Record<'_>, BatchError> {
+        let record = self.current.as_mut().map_or(Ok(None), Records::read)?;
+        let record = record.expect("a record was prepared");
+        self.position = self.position.max(record.offset + 1);
+        Ok(record)
+    }
+}

@@ -1,0 +1,269 @@
+//! Topics and stores as typed values: a name, two codecs and some options.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::Arc;
+
+use millpond_codec::{Codec, CodecError, Encoded, HasCodec, Headers, Part, Site};
+
+/// A topic with keys `K` and values `V`.
+///
+/// ```
+/// # use millpond_core::*;
+/// # use millpond_codec::Json;
+/// const PRICES: Topic<String, f64> = Topic::new("prices");
+/// let as_json = Topic::<String, f64>::named(format!("prices-v{}", 2)).value_codec(Json);
+/// # assert_eq!((PRICES.name(), as_json.name()), ("prices", "prices-v2"));
+/// ```
+pub struct Topic<K, V> {
+    pub(crate) name: Cow<'static, str>,
+    pub(crate) codecs: Codecs<K, V>,
+}
+
+/// The internal topic, `APPLICATION-NAME-repartition`, that moves records to their key's partition.
+///
+/// ```
+/// # use millpond_core::*;
+/// # let orders = Topology::new().stream(Topic::<String, String>::new("orders"));
+/// orders.repartition(Repartition::new("wide").partitions(48)).to("out");
+/// ```
+pub struct Repartition<K, V> {
+    pub(crate) name: Cow<'static, str>,
+    pub(crate) codecs: Codecs<K, V>,
+    pub(crate) partitions: Option<i32>,
+}
+
+/// Where a table keeps its rows.
+///
+/// By default it is on disk, and every change also goes to the topic `APPLICATION-NAME-changelog`,
+/// from which it is restored after a crash or a move.
+///
+/// ```
+/// # use millpond_core::*;
+/// # let clicks = Topology::new().stream(Topic::<String, String>::new("clicks"));
+/// clicks.group_by_key().count(Store::new("clicks-by-page").in_memory());
+/// ```
+pub struct Store<K, V> {
+    pub(crate) name: Cow<'static, str>,
+    pub(crate) codecs: Codecs<K, V>,
+    pub(crate) options: StoreOptions,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct StoreOptions {
+    pub(crate) on_disk: bool,
+    pub(crate) logged: bool,
+}
+
+impl<K, V> Repartition<K, V> {
+    /// Fixes the number of partitions.
+    ///
+    /// By default a new topic gets as many as the widest topic that feeds it, and keeps them.
+    #[must_use]
+    pub const fn partitions(mut self, count: i32) -> Self {
+        self.partitions = Some(count);
+        self
+    }
+}
+
+impl<K, V> Store<K, V> {
+    /// Keeps the rows in memory only, so that every start replays the whole changelog.
+    ///
+    /// They count against the memory budget, and the application stops if they outgrow it.
+    #[must_use]
+    pub const fn in_memory(mut self) -> Self {
+        self.options.on_disk = false;
+        self
+    }
+
+    /// Writes no changelog, so that **every row is lost** when the process crashes, a transaction
+    /// is aborted, or the task moves to another instance.
+    ///
+    /// A store on disk does survive a clean restart. It is always whole or empty, never stale.
+    #[must_use]
+    pub const fn lose_rows_on_crash_or_move(mut self) -> Self {
+        self.options.logged = false;
+        self
+    }
+
+    /// The bytes of a key in this store, whose changelog is `topic`, unless they are null.
+    #[doc(hidden)]
+    pub fn encode_key(&self, topic: &str, key: &K) -> Result<Option<Vec<u8>>, CodecError>
+    where
+        K: 'static,
+    {
+        let codec = self.codecs.key.bind(topic, Part::Key).map_err(CodecError::new)?;
+        encode_to_vec(&*codec, key, &mut Headers::new())
+    }
+}
+
+/// A [`Topic`], [`Repartition`] or [`Store`], or just its name if the default codecs will do.
+///
+/// `Tags` is always inferred.
+#[diagnostic::on_unimplemented(message = "`{Self}` is neither a name nor a `{T}`")]
+pub trait NameOr<T, Tags> {
+    /// The full declaration.
+    fn declare(self) -> T;
+}
+
+/// Writes what the three kinds have in common.
+macro_rules! declaration {
+    ($kind:ident $(, $field:ident: $default:expr)?) => {
+        impl<K, V> $kind<K, V> {
+            /// Declares it with the default codecs of its types. It can be a constant.
+            pub const fn new<KeyTag, ValueTag>(name: &'static str) -> Self
+            where
+                K: HasCodec<KeyTag>,
+                V: HasCodec<ValueTag>,
+            {
+                Self { name: Cow::Borrowed(name), codecs: Codecs::defaults() $(, $field: $default)? }
+            }
+
+            /// Like [`new`](Self::new), for a name that is made at run time.
+            pub fn named<KeyTag, ValueTag>(name: impl Into<String>) -> Self
+            where
+                K: HasCodec<KeyTag>,
+                V: HasCodec<ValueTag>,
+            {
+                Self { name: Cow::Owned(name.into()), ..Self::new("") }
+            }
+
+            /// Declares it with both codecs given, for types that have no default.
+            pub fn with_codecs(
+                name: impl Into<String>,
+                key: impl Codec<K>,
+                value: impl Codec<V>,
+            ) -> Self {
+                let codecs = Codecs { key: CodecChoice::given(key), value: CodecChoice::given(value) };
+                Self { name: Cow::Owned(name.into()), codecs $(, $field: $default)? }
+            }
+
+            /// Replaces the codec of its keys.
+            #[must_use]
+            pub fn key_codec(mut self, codec: impl Codec<K>) -> Self {
+                self.codecs.key = CodecChoice::given(codec);
+                self
+            }
+
+            /// Replaces the codec of its values.
+            #[must_use]
+            pub fn value_codec(mut self, codec: impl Codec<V>) -> Self {
+                self.codecs.value = CodecChoice::given(codec);
+                self
+            }
+
+            /// The name that it was given.
+            pub fn name(&self) -> &str {
+                &self.name
+            }
+        }
+
+        impl<K, V> Clone for $kind<K, V> {
+            fn clone(&self) -> Self {
+                Self { name: self.name.clone(), codecs: self.codecs.clone() $(, $field: self.$field)? }
+            }
+        }
+
+        impl<K, V> fmt::Debug for $kind<K, V> {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.debug_tuple(stringify!($kind)).field(&self.name).finish()
+            }
+        }
+
+        impl<K, V> NameOr<Self, ()> for $kind<K, V> {
+            fn declare(self) -> Self {
+                self
+            }
+        }
+
+        declaration!(@name $kind for &str);
+        declaration!(@name $kind for &String);
+        declaration!(@name $kind for String);
+    };
+    (@name $kind:ident for $name:ty) => {
+        impl<K, V, KeyTag, ValueTag> NameOr<$kind<K, V>, (KeyTag, ValueTag)> for $name
+        where
+            K: HasCodec<KeyTag>,
+            V: HasCodec<ValueTag>,
+        {
+            fn declare(self) -> $kind<K, V> {
+                $kind::named(self)
+            }
+        }
+    };
+}
+
+declaration!(Topic);
+declaration!(Repartition, partitions: None);
+declaration!(Store, options: StoreOptions { on_disk: true, logged: true });
+
+type Bound<T> = Arc<dyn Codec<T>>;
+
+/// A codec that is not yet bound to the place where it is used.
+pub(crate) enum CodecChoice<T> {
+    Default(fn(&Site<'_>) -> Result<Bound<T>, CodecError>),
+    Given(Bound<T>),
+}
+
+impl<T> CodecChoice<T> {
+    pub(crate) fn given(codec: impl Codec<T>) -> Self {
+        Self::Given(Arc::new(codec))
+    }
+
+    pub(crate) fn bind(&self, topic: &str, part: Part) -> Result<Bound<T>, String> {
+        match self {
+            Self::Given(codec) => Ok(Arc::clone(codec)),
+            Self::Default(bind) => bind(&Site::new(topic, part))
+                .map_err(|cause| format!("the {part} codec of `{topic}` cannot start: {cause}")),
+        }
+    }
+}
+
+impl<T> Clone for CodecChoice<T> {
+    fn clone(&self) -> Self {
+        match self {
+            Self::Default(bind) => Self::Default(*bind),
+            Self::Given(codec) => Self::Given(Arc::clone(codec)),
+        }
+    }
+}
+
+pub(crate) struct Codecs<K, V> {
+    pub(crate) key: CodecChoice<K>,
+    pub(crate) value: CodecChoice<V>,
+}
+
+impl<K, V> Codecs<K, V> {
+    pub(crate) const fn defaults<KeyTag, ValueTag>() -> Self
+    where
+        K: HasCodec<KeyTag>,
+        V: HasCodec<ValueTag>,
+    {
+        Self { key: CodecChoice::Default(K::codec), value: CodecChoice::Default(V::codec) }
+    }
+
+    pub(crate) fn bind(&self, topic: &str) -> Result<BoundCodecs<K, V>, String> {
+        let key = self.key.bind(topic, Part::Key)?;
+        Ok(BoundCodecs { key, value: self.value.bind(topic, Part::Value)? })
+    }
+}
+
+impl<K, V> Clone for Codecs<K, V> {
+    fn clone(&self) -> Self {
+        Self { key: self.key.clone(), value: self.value.clone() }
+    }
+}
+
+pub(crate) struct BoundCodecs<K, V> {
+    pub(crate) key: Bound<K>,
+    pub(crate) value: Bound<V>,
+}
+
+pub(crate) fn encode_to_vec<T: 'static>(
+    codec: &dyn Codec<T>,
+    value: &T,
+    headers: &mut Headers,
+) -> Result<Option<Vec<u8>>, CodecError> {
+    let mut bytes = Vec::new();
+    Ok((codec.encode(value, &mut bytes, headers)? == Encoded::Bytes).then_some(bytes))
+}

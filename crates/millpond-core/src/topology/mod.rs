@@ -1,0 +1,119 @@
+//! The typed API that users describe their processing in.
+
+mod declare;
+mod describe;
+pub(crate) mod graph;
+mod grouped;
+mod route;
+mod stream;
+mod table;
+
+use std::fmt;
+use std::sync::Arc;
+
+pub(crate) use declare::{BoundCodecs, Codecs, StoreOptions, encode_to_vec};
+pub use declare::{NameOr, Repartition, Store, Topic};
+use graph::{Role, SharedGraph, TopicRef};
+pub use grouped::Grouped;
+pub use route::Split;
+pub use stream::Stream;
+pub use table::{Emit, Table};
+
+use crate::TopologyError;
+use crate::operator::Source;
+use crate::plan::Plan;
+
+/// What an application does: the streams that it reads, and the steps that they pass through.
+///
+/// ```
+/// # use millpond_core::*;
+/// let topology = Topology::new();
+/// topology
+///     .stream(Topic::<(), String>::new("lines"))
+///     .flat_map_values(|line| line.split_whitespace().map(str::to_lowercase).collect::<Vec<_>>())
+///     .group_by(|_, word| word.clone())
+///     .count("counts")
+///     .to("word-counts");
+/// println!("{topology}");
+/// ```
+///
+/// Building never fails. Mistakes are reported, with their source line, when it is run.
+#[derive(Default)]
+pub struct Topology {
+    graph: SharedGraph,
+}
+
+impl Topology {
+    /// A topology with nothing in it.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Reads a topic.
+    #[track_caller]
+    pub fn stream<K: 'static, V: 'static>(&self, topic: Topic<K, V>) -> Stream<K, V> {
+        source(&self.graph, TopicRef::User(topic.name.into_owned()), topic.codecs)
+    }
+
+    /// Reads several topics as one stream, oldest timestamp first.
+    ///
+    /// ```
+    /// # use millpond_core::*;
+    /// # let topology = Topology::new();
+    /// let regions = ["eu", "us"].map(|region| Topic::<String, i64>::named(format!("{region}-sales")));
+    /// topology.stream_all(regions).to("all-sales");
+    /// ```
+    #[track_caller]
+    pub fn stream_all<K: 'static, V: 'static>(
+        &self,
+        topics: impl IntoIterator<Item = Topic<K, V>>,
+    ) -> Stream<K, V> {
+        let mut streams = Vec::new();
+        // A closure would take the place of the caller in error messages.
+        for topic in topics {
+            streams.push(self.stream(topic));
+        }
+        if streams.is_empty() {
+            self.graph.reject("`stream_all` needs at least one topic");
+        }
+        Stream::merged(&self.graph, streams)
+    }
+
+    /// The topology as a [Mermaid](https://mermaid.js.org) flowchart. `Display` gives plain text.
+    pub fn to_mermaid(&self) -> String {
+        describe::Mermaid(&self.graph.lock()).to_string()
+    }
+
+    /// Checks the topology, binds its codecs and names its internal topics.
+    #[doc(hidden)]
+    pub fn plan(&self, application_id: &str) -> Result<Plan, TopologyError> {
+        Plan::compile(&self.graph.lock(), application_id)
+    }
+}
+
+impl fmt::Display for Topology {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        describe::Text(&self.graph.lock()).fmt(f)
+    }
+}
+
+impl fmt::Debug for Topology {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+#[track_caller]
+fn source<K: 'static, V: 'static>(
+    graph: &SharedGraph,
+    topic: TopicRef,
+    codecs: Codecs<K, V>,
+) -> Stream<K, V> {
+    let node = graph.add("stream", Role::Source(topic.clone()), &[], move |wiring| {
+        let codecs = wiring.bind(&codecs, &wiring.topic_name(&topic))?;
+        let source = Source { step: wiring.step(), codecs, next: wiring.next() };
+        wiring.add_source(&topic, Arc::new(source));
+        Ok(())
+    });
+    Stream::new(graph.clone(), node)
+}
