@@ -1,0 +1,86 @@
+//! The lab's workloads, written as a user would write them. `lab/README.md` has the contract.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Parser, ValueEnum};
+use millpond::prelude::*;
+
+/// Runs one workload until SIGTERM. `MILLPOND_*` variables change any other setting.
+#[derive(Parser)]
+struct Arguments {
+    workload: Workload,
+    #[arg(long)]
+    bootstrap: String,
+    #[arg(long)]
+    app_id: String,
+    #[arg(long)]
+    input: String,
+    /// The second input, of the workloads that have one.
+    #[arg(long)]
+    side: Option<String>,
+    #[arg(long)]
+    output: String,
+    /// `exactly-once` or `at-least-once`.
+    #[arg(long)]
+    guarantee: String,
+    #[arg(long)]
+    commit_ms: u64,
+    #[arg(long)]
+    threads: usize,
+    #[arg(long)]
+    standbys: usize,
+    #[arg(long)]
+    state_dir: PathBuf,
+    #[arg(long)]
+    instance_id: String,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Workload {
+    /// Filters records, and gives them a new key.
+    Route,
+    /// Counts words, through a repartition.
+    Wordcount,
+    /// Counts the records of each key.
+    Count,
+}
+
+fn main() -> millpond::Result<()> {
+    let arguments = Arguments::parse();
+    let topology = topology(arguments.workload, arguments.input, arguments.output);
+    let config = Config::from_env()?
+        .bootstrap_servers(arguments.bootstrap)
+        .set("processing.guarantee", &arguments.guarantee)?
+        .commit_interval(Duration::from_millis(arguments.commit_ms))
+        .workers(arguments.threads)
+        .standbys(arguments.standbys)
+        .state_dir(arguments.state_dir)
+        .instance_id(arguments.instance_id);
+    App::new(arguments.app_id, topology, config).run()
+}
+
+fn topology(workload: Workload, input: String, output: String) -> Topology {
+    let topology = Topology::new();
+    match workload {
+        Workload::Route => topology
+            .stream(Topic::<(), Vec<u8>>::named(input))
+            .filter(|_, value| value.first() != Some(&b'0'))
+            .select_key(|_, value| value[..value.len().min(8)].to_vec())
+            .to(output),
+        Workload::Wordcount => topology
+            .stream(Topic::<(), String>::named(input))
+            .flat_map(|(), line| {
+                line.split(' ').map(|word| (word.to_owned(), ())).collect::<Vec<_>>()
+            })
+            .group_by_key()
+            .count("counts")
+            .to(output),
+        Workload::Count => topology
+            .stream(Topic::<String, Vec<u8>>::named(input))
+            .group_by_key()
+            .count("counts")
+            .to(output),
+    }
+    topology
+}

@@ -1,0 +1,154 @@
+//! Starting an application, and talking to it while it runs.
+
+mod event;
+mod handle;
+mod lookup;
+mod signals;
+mod waiting;
+
+use std::fmt;
+use std::sync::Arc;
+
+pub use event::{Event, RestoreProgress, State};
+pub use handle::Handle;
+pub use lookup::{Instance, Placement};
+use millpond_core::plan::check_name;
+use millpond_state::Storage;
+use tokio::sync::mpsc;
+pub use waiting::Waiting;
+
+use crate::budget::Budget;
+use crate::host::{Host, Machine};
+use crate::runtime::board::Board;
+use crate::runtime::{Shared, supervisor};
+use crate::{Config, Error, ErrorKind, Result, Topology};
+
+/// A listener that falls this many events behind misses some.
+const MAX_WAITING_EVENTS: usize = 1 << 16;
+
+type Listener = Box<dyn FnMut(&Event) + Send>;
+
+/// One instance of an application, ready to run.
+///
+/// All processes with the same application id share the work, and must have the same topology.
+///
+/// ```
+/// # use millpond::prelude::*;
+/// # use std::time::Duration;
+/// # let (broker, directory) = (millpond_broker::Broker::start()?, tempfile::tempdir()?);
+/// # broker.create_topic("clicks", 2);
+/// # broker.create_topic("totals", 2);
+/// # broker.append("clicks", Some(b"ada"), Some(b"home"));
+/// # let config = Config::new(broker.bootstrap()).state_dir(directory.path());
+/// let topology = Topology::new();
+/// topology.stream(Topic::<String, String>::new("clicks")).group_by_key().count("counts").to("totals");
+///
+/// let handle = App::new("click-counter", topology, config).start()?;
+/// handle.drained(Duration::from_secs(30)).wait()?;
+/// handle.stop().wait()?;
+/// # assert_eq!(broker.committed_records("totals").len(), 1);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[must_use = "an application does nothing until it is run or started"]
+pub struct App {
+    id: String,
+    topology: Topology,
+    config: Config,
+    listeners: Vec<Listener>,
+}
+
+impl App {
+    /// An instance of the application `id`, which names its consumer group and its internal topics.
+    pub fn new(id: impl Into<String>, topology: Topology, config: Config) -> Self {
+        let id = config.application_id.clone().unwrap_or_else(|| id.into());
+        Self { id, topology, config, listeners: Vec::new() }
+    }
+
+    /// Calls `listener` for each [`Event`], in order, on a thread that does nothing else.
+    ///
+    /// ```
+    /// # use millpond::{prelude::*, Event};
+    /// # let app = App::new("example", Topology::new(), Config::default());
+    /// let app = app.on_event(|event| {
+    ///     if let Event::Restoring(progress) = event {
+    ///         println!("{}: {:?} left", progress.task, progress.time_left);
+    ///     }
+    /// });
+    /// ```
+    pub fn on_event(mut self, listener: impl FnMut(&Event) + Send + 'static) -> Self {
+        self.listeners.push(Box::new(listener));
+        self
+    }
+
+    /// Runs until SIGINT or SIGTERM, and then hands over, commits and leaves the group.
+    ///
+    /// A second signal skips the handover. It returns early if the application fails.
+    pub fn run(self) -> Result<()> {
+        let machine = Arc::new(Machine::start()?);
+        let signals = signals::Signals::listen(&machine)?;
+        let handle = self.start_on(machine)?;
+        signals.forward_to(&handle);
+        handle.stopped().wait()
+    }
+
+    /// Starts in the background, and leaves signals to the program.
+    ///
+    /// Mistakes in the topology and the settings, and a locked state directory, are reported here.
+    /// Whatever takes Kafka to find out is reported through the handle.
+    pub fn start(self) -> Result<Handle> {
+        self.start_on(Arc::new(Machine::start()?))
+    }
+
+    /// Deletes this instance's local state, which the next start restores from the changelogs.
+    ///
+    /// It fails if an instance is running on that state directory.
+    pub fn clean_up(&self) -> Result<()> {
+        check_name("an application", &self.id).map_err(|it| Error::new(ErrorKind::Config, it))?;
+        let (storage, _) = self.open_storage(&Machine::start()?, Budget::new(&self.config)?)?;
+        Ok(storage.list()?.iter().try_for_each(|store| storage.wipe(store))?)
+    }
+
+    /// Like [`start`](Self::start), on a simulated machine.
+    #[doc(hidden)]
+    pub fn start_on(self, host: Arc<dyn Host>) -> Result<Handle> {
+        self.config.validate()?;
+        let budget = Budget::new(&self.config)?;
+        let plan = self.topology.plan(&self.id)?;
+        let (storage, kept_id) = self.open_storage(&*host, budget)?;
+        let Self { id, config, mut listeners, .. } = self;
+        let process_id = config.instance_id.clone().unwrap_or(kept_id);
+
+        let (events, mut heard) = mpsc::channel(MAX_WAITING_EVENTS);
+        let board = Board::new((!listeners.is_empty()).then_some(events));
+        if !listeners.is_empty() {
+            let listen = async move {
+                while let Some(event) = heard.recv().await {
+                    listeners.iter_mut().for_each(|listener| listener(&event));
+                }
+            };
+            host.spawn_thread("millpond-events", Box::pin(listen))?;
+        }
+        let shared = Arc::new(Shared::new((id, process_id), (config, budget), plan, host, board));
+        shared.platform().spawn(Box::pin(supervisor::run(Arc::clone(&shared), storage)));
+        Ok(Handle::new(shared))
+    }
+
+    fn open_storage(&self, host: &dyn Host, budget: Budget) -> Result<(Storage, String)> {
+        let random = || host.platform().random();
+        host.open_storage(
+            &self.config.state_path(&self.id)?,
+            millpond_state::Budget::new(budget.state_bytes),
+            self.config.workers.div_ceil(2),
+            format!("{:016x}{:016x}", random(), random()),
+        )
+    }
+}
+
+impl fmt::Debug for App {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("App")
+            .field("id", &self.id)
+            .field("config", &self.config)
+            .finish_non_exhaustive()
+    }
+}

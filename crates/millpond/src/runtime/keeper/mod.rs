@@ -1,0 +1,217 @@
+//! The life of each task on this instance. All keepers share the restore thread.
+//!
+//! A keeper does what its task's role says: it follows the changelogs, or restores and then lends
+//! the task to a worker. A start, a crash, an abort and a lost task all recover the same way, by
+//! opening the stores again and replaying from their markers.
+
+mod cleanup;
+mod copy;
+mod positions;
+mod progress;
+mod replica;
+
+use std::sync::Arc;
+
+use cleanup::Cleanup;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use millpond_core::plan::SubTopology;
+use millpond_core::task::{Input, Task, TaskId};
+use millpond_kafka::Fetcher;
+use millpond_state::Storage;
+use positions::Start;
+pub(super) use positions::check_state_has_offsets;
+use replica::Replica;
+use tokio::sync::{mpsc, oneshot, watch};
+
+use super::Shared;
+use super::board::{Grant, Role, Stage, Status};
+use super::topics::Topics;
+use super::worker::{Command, Loan, Returned};
+use crate::{Error, ErrorKind, Result};
+
+/// What keepers work with.
+pub(super) struct Keepers {
+    pub(super) shared: Arc<Shared>,
+    pub(super) storage: Storage,
+    pub(super) fetcher: Fetcher,
+    pub(super) workers: Vec<mpsc::UnboundedSender<Command>>,
+}
+
+impl Keepers {
+    /// Gives a keeper to each task that has a role, until the instance closes and all have ended.
+    pub(super) async fn run(self, surveyed: oneshot::Sender<()>) -> Result<()> {
+        let board = &self.shared.board;
+        let mut cleanup = Cleanup::survey(&self)?;
+        let _ = surveyed.send(());
+        let mut keepers = FuturesUnordered::new();
+        let mut sweep = cleanup.next_sweep();
+        loop {
+            let is_idle = keepers.is_empty();
+            let news = board.wait_for(|status| {
+                let unkept = unkept_tasks(status);
+                (!unkept.is_empty() || (is_idle && status.stage >= Stage::Closing))
+                    .then_some(unkept)
+            });
+            tokio::select! {
+                biased;
+                unkept = news => {
+                    if unkept.is_empty() {
+                        return Ok(());
+                    }
+                    keepers.extend(unkept.into_iter().map(|id| Keeper::new(&self, id).run()));
+                }
+                () = &mut sweep => {
+                    cleanup.sweep();
+                    sweep = cleanup.next_sweep();
+                }
+                Some(()) = keepers.next() => {}
+            }
+        }
+    }
+}
+
+fn unkept_tasks(status: &Status) -> Vec<TaskId> {
+    let unkept = status
+        .tasks
+        .iter()
+        .filter(|(_, task)| !task.has_keeper && *task.role.borrow() != Role::None);
+    unkept.map(|(id, _)| id.clone()).collect()
+}
+
+struct Keeper<'a> {
+    keepers: &'a Keepers,
+    id: TaskId,
+    sub: &'a Arc<SubTopology>,
+    role: watch::Receiver<Role>,
+    replica: Replica<'a>,
+}
+
+impl<'a> Keeper<'a> {
+    fn new(keepers: &'a Keepers, id: TaskId) -> Self {
+        let role = keepers.shared.board.update_task(&id, |task| {
+            task.has_keeper = true;
+            task.role.subscribe()
+        });
+        let sub = keepers.shared.plan.sub_topology(&id.sub_topology).expect("orders are checked");
+        Self { keepers, replica: Replica::new(keepers, sub, id.clone()), id, sub, role }
+    }
+
+    async fn run(mut self) {
+        let shared = &self.keepers.shared;
+        loop {
+            let role = *self.role.borrow_and_update();
+            let outcome = match role {
+                Role::Follow => self.follow().await,
+                Role::Run(grant) => self.restore_and_lend(grant).await,
+                Role::None => {
+                    self.replica.close().await;
+                    let has_left = shared.board.update_task(&self.id, |task| {
+                        task.has_keeper = *task.role.borrow() != Role::None;
+                        !task.has_keeper
+                    });
+                    if has_left {
+                        return;
+                    }
+                    Ok(())
+                }
+            };
+            if let Err(error) = outcome {
+                self.replica.abandon().await;
+                if let Err(error) = shared.wait_out(error).await {
+                    shared.board.fail(error);
+                }
+            }
+        }
+    }
+
+    async fn follow(&mut self) -> Result<()> {
+        let following = async {
+            let topics = topics_with(&self.keepers.shared, self.sub, &self.id).await;
+            self.replica.follow(&topics).await
+        };
+        tokio::select! {
+            biased;
+            _ = self.role.changed() => Ok(()),
+            outcome = following => outcome,
+        }
+    }
+
+    async fn restore_and_lend(&mut self, grant: Grant) -> Result<()> {
+        let (shared, sub, id) = (&self.keepers.shared, self.sub, &self.id);
+        let restoring = async {
+            let topics = topics_with(shared, sub, id).await;
+            // The order matters: the changelogs' ends must be noted after the offsets are stable.
+            let starts = positions::resolve(shared, &topics, sub, id.partition).await?;
+            self.replica.catch_up(&topics, &starts).await?;
+            Ok::<_, Error>(starts)
+        };
+        let starts = tokio::select! {
+            biased;
+            _ = self.role.changed() => return Ok(()),
+            starts = restoring => starts?,
+        };
+        // Membership reads this under the same lock, so it never disowns a task that then runs.
+        let is_still_granted = shared.board.update_task(id, |task| {
+            task.lent = task.grant().filter(|&current| current == grant).map(|_| grant.tenure);
+            task.has_no_backlog = false;
+            task.lent.is_some()
+        });
+        if !is_still_granted {
+            return Ok(());
+        }
+
+        let returned = self.lend(grant, &starts).await;
+        let is_committed = returned.as_ref().is_some_and(|returned| returned.is_committed);
+        let worker_is_gone = returned.is_none();
+        self.replica.take_back(returned.into_iter().flat_map(|it| it.task.into_stores()));
+        self.keepers.shared.board.update_task(&self.id, |task| task.lent = None);
+        if worker_is_gone {
+            return Err(Error::new(ErrorKind::System, "a worker ended with its tasks"));
+        }
+        if !is_committed {
+            self.replica.abandon().await;
+        }
+        Ok(())
+    }
+
+    /// Lets a worker run the task, until it is to run elsewhere or with other inputs.
+    async fn lend(&mut self, grant: Grant, starts: &[Start]) -> Option<Returned> {
+        let Keepers { shared, fetcher, workers, .. } = self.keepers;
+        let (partition, worker) = (self.id.partition, &workers[grant.worker]);
+        let inputs = starts.iter().map(|start| Input::new(start.input, start.offset)).collect();
+        let (give_back, mut returned) = oneshot::channel();
+        let loan = Loan {
+            id: self.id.clone(),
+            tenure: grant.tenure,
+            task: Task::new(Arc::clone(self.sub), partition, inputs, self.replica.lend()),
+            readers: starts
+                .iter()
+                .map(|it| fetcher.open(it.partition.clone(), it.offset))
+                .collect(),
+            has_new_position: starts.iter().any(|start| !start.is_committed),
+            give_back,
+        };
+        worker.send(Command::Run(Box::new(loan))).ok()?;
+        let sub = self.sub;
+        let has_more_inputs =
+            |it: &Topics| it.layout.inputs_of(sub, partition).count() > starts.len();
+        tokio::select! {
+            biased;
+            returned = &mut returned => return returned.ok(),
+            _ = self.role.changed() => {}
+            _ = shared.catalog.wait_for(has_more_inputs) => {}
+        }
+        worker.send(Command::Release(self.id.clone())).ok()?;
+        returned.await.ok()
+    }
+}
+
+/// The group's leader may have heard of a new partition before this instance did.
+async fn topics_with(shared: &Shared, sub: &SubTopology, task: &TaskId) -> Arc<Topics> {
+    let has_task = |topics: &Topics| task.partition < topics.layout.task_count(sub);
+    if !has_task(&shared.catalog.get()) {
+        shared.catalog.ask_for_refresh();
+    }
+    shared.catalog.wait_for(has_task).await
+}

@@ -1,0 +1,144 @@
+//! Where a task starts to read.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures_util::future::try_join;
+use millpond_core::plan::{InputPlan, SubTopology};
+use millpond_kafka::{Client, OffsetQuery, Stability, TopicPartition};
+
+use crate::runtime::Shared;
+use crate::runtime::topics::Topics;
+use crate::{Error, ErrorKind, OffsetReset, Result};
+
+pub(super) struct Start {
+    /// An index into the sub-topology's inputs.
+    pub(super) input: usize,
+    pub(super) partition: TopicPartition,
+    pub(super) offset: i64,
+    pub(super) is_committed: bool,
+}
+
+/// The first offset of a log, and its high watermark.
+pub(super) async fn log_bounds(
+    client: &Client,
+    partitions: &[TopicPartition],
+) -> Result<BTreeMap<TopicPartition, (i64, i64)>> {
+    let list = |query| client.list_offsets(partitions, query);
+    let (starts, ends) =
+        try_join(list(OffsetQuery::Earliest), list(OffsetQuery::HighWatermark)).await?;
+    Ok(partitions.iter().map(|at| (at.clone(), (starts[at], ends[at]))).collect())
+}
+
+/// Waits until no transaction of a former owner can change the task's offsets, and reads them.
+pub(super) async fn resolve(
+    shared: &Shared,
+    topics: &Topics,
+    sub: &SubTopology,
+    partition: i32,
+) -> Result<Vec<Start>> {
+    let partitions = input_partitions(topics, sub, partition);
+    let group = &shared.application_id;
+    let committed = shared.client.committed_offsets(group, &partitions, Stability::Stable).await?;
+    if committed.is_empty() {
+        check_state_has_offsets(shared, topics, &[(sub, partition)]).await?;
+    }
+    let bounds = log_bounds(&shared.client, &partitions).await?;
+    let inputs = topics.layout.inputs_of(sub, partition).zip(partitions);
+    let starts = inputs.map(|((input, plan), partition)| {
+        let committed = committed.get(&partition).map(|committed| committed.offset);
+        let offset =
+            choose(shared.config.offset_reset, plan, &partition, committed, bounds[&partition])?;
+        Ok(Start { input, partition, offset, is_committed: committed == Some(offset) })
+    });
+    starts.collect()
+}
+
+/// Offsets can expire while changelogs remain, and starting over would count everything twice.
+pub(crate) async fn check_state_has_offsets(
+    shared: &Shared,
+    topics: &Topics,
+    tasks: &[(&SubTopology, i32)],
+) -> Result<()> {
+    let mut inputs_by_changelog = BTreeMap::new();
+    for &(sub, partition) in tasks {
+        for changelog in
+            topics.layout.stores_of(sub, partition).filter_map(|(_, it)| it.changelog.clone())
+        {
+            let inputs = input_partitions(topics, sub, partition);
+            inputs_by_changelog.insert(TopicPartition::new(changelog, partition), inputs);
+        }
+    }
+    // A task commits offsets before it writes any state, so ask in the opposite order.
+    let changelogs: Vec<_> = inputs_by_changelog.keys().cloned().collect();
+    let ends = shared.client.list_offsets(&changelogs, OffsetQuery::HighWatermark).await?;
+    inputs_by_changelog.retain(|changelog, _| ends[changelog] > 0);
+    let group = &shared.application_id;
+    // Waiting for stable offsets is needed only to confirm the bad news.
+    for stability in [Stability::Latest, Stability::Stable] {
+        let mut inputs: Vec<_> = inputs_by_changelog.values().flatten().cloned().collect();
+        inputs.sort();
+        inputs.dedup();
+        if inputs.is_empty() {
+            return Ok(());
+        }
+        let committed = shared.client.committed_offsets(group, &inputs, stability).await?;
+        inputs_by_changelog.retain(|_, inputs| !inputs.iter().any(|it| committed.contains_key(it)));
+    }
+    let Some((changelog, inputs)) = inputs_by_changelog.first_key_value() else { return Ok(()) };
+    let message = format!(
+        "{changelog} holds state, but the group `{group}` has no offset for its input {input}. \
+         Offsets expire when an application has been stopped for offsets.retention.minutes, and \
+         reading from the start would count every record twice. Either set the offsets that the \
+         state belongs to, with kafka-consumer-groups --group {group} --reset-offsets, or delete \
+         the application's internal topics to start over",
+        input = inputs[0],
+    );
+    Err(Error::new(ErrorKind::DataLoss, message))
+}
+
+fn input_partitions(topics: &Topics, sub: &SubTopology, partition: i32) -> Vec<TopicPartition> {
+    let inputs = topics.layout.inputs_of(sub, partition);
+    inputs.map(|(_, input)| TopicPartition::new(Arc::clone(&input.topic), partition)).collect()
+}
+
+fn choose(
+    policy: Option<OffsetReset>,
+    input: &InputPlan,
+    partition: &TopicPartition,
+    committed: Option<i64>,
+    (start, end): (i64, i64),
+) -> Result<i64> {
+    let problem = match committed {
+        Some(offset) if (start..=end).contains(&offset) => return Ok(offset),
+        None if input.internal || policy.is_none() => return Ok(start),
+        None => format!("{partition} has no committed offset"),
+        Some(offset) if offset < start => format!(
+            "{} records of {partition}, from offset {offset} to {start}, were deleted before they were read",
+            start - offset
+        ),
+        Some(offset) => format!(
+            "{partition} ends at offset {end}, {} before the committed offset {offset}, so it was \
+             truncated or created again",
+            offset - end
+        ),
+    };
+    let (offset, remedy) = match policy {
+        _ if input.internal => (
+            None,
+            "Results would be wrong without them. Start over under a new application id, or accept \
+             the loss by moving the offset with kafka-consumer-groups --reset-offsets",
+        ),
+        Some(OffsetReset::Earliest) => (Some(start), ""),
+        Some(OffsetReset::Latest) => (Some(end), ""),
+        Some(OffsetReset::None) | None => {
+            (None, "To carry on regardless, set auto.offset.reset to earliest or latest")
+        }
+    };
+    let offset =
+        offset.ok_or_else(|| Error::new(ErrorKind::DataLoss, format!("{problem}. {remedy}")))?;
+    if committed.is_some() {
+        tracing::warn!("{problem}; carrying on from offset {offset}, as auto.offset.reset allows");
+    }
+    Ok(offset)
+}

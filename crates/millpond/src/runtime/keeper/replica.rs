@@ -1,0 +1,151 @@
+//! This instance's copy of one task's stores, while no worker has them.
+
+use std::collections::BTreeMap;
+use std::future::pending;
+
+use futures_util::future::try_join_all;
+use millpond_core::plan::{StorePlan, SubTopology};
+use millpond_core::store::{is_current, unlogged_marker};
+use millpond_core::task::TaskId;
+use millpond_state::{Marker, Store};
+
+use super::Keepers;
+use super::copy::LogReader;
+use super::positions::Start;
+use super::progress::Progress;
+use crate::Result;
+use crate::runtime::topics::Topics;
+
+/// Every method may be dropped at any wait, and leaves each store at a committed marker.
+pub(super) struct Replica<'a> {
+    keepers: &'a Keepers,
+    sub: &'a SubTopology,
+    id: TaskId,
+    /// The open stores, by their index in the sub-topology.
+    stores: BTreeMap<usize, Store>,
+}
+
+impl<'a> Replica<'a> {
+    pub(super) fn new(keepers: &'a Keepers, sub: &'a SubTopology, id: TaskId) -> Self {
+        Self { keepers, sub, id, stores: BTreeMap::new() }
+    }
+
+    /// Applies the changelogs for as long as it is polled.
+    pub(super) async fn follow(&mut self, topics: &Topics) -> Result<()> {
+        let progress = Progress::new(&self.keepers.shared, self.id.clone());
+        let readers = self.open_logged(topics, &progress).await?;
+        try_join_all(readers.into_iter().map(LogReader::follow)).await?;
+        pending().await
+    }
+
+    /// Brings every store to the state that belongs with the stable offsets in `starts`.
+    pub(super) async fn catch_up(&mut self, topics: &Topics, starts: &[Start]) -> Result<()> {
+        for (index, plan) in topics.layout.stores_of(self.sub, self.id.partition) {
+            if plan.changelog.is_none() {
+                let now_ms = self.keepers.shared.platform().wall_clock_ms();
+                let offsets = starts.iter().map(|start| start.offset);
+                let marker = unlogged_marker(topics.layout.store_partitions(plan), offsets, now_ms);
+                self.open_unlogged(index, plan, marker).await?;
+            }
+        }
+        let progress = Progress::new(&self.keepers.shared, self.id.clone());
+        let readers = self.open_logged(topics, &progress).await?;
+        try_join_all(readers.into_iter().map(LogReader::reach_end)).await?;
+        Ok(())
+    }
+
+    pub(super) fn lend(&mut self) -> BTreeMap<usize, Store> {
+        std::mem::take(&mut self.stores)
+    }
+
+    pub(super) fn take_back(&mut self, stores: impl Iterator<Item = (usize, Store)>) {
+        self.stores.extend(stores);
+        self.report(true);
+    }
+
+    /// Writes the stores to disk, so that the next start need not replay them.
+    pub(super) async fn close(&mut self) {
+        self.report(false);
+        for store in self.lend().into_values() {
+            if let Err(error) = store.close().await {
+                tracing::warn!(task = %self.id, "the next start will restore more: {error}");
+            }
+        }
+    }
+
+    /// Drops whatever is only in memory.
+    pub(super) async fn abandon(&mut self) {
+        self.report(false);
+        for store in self.lend().into_values() {
+            store.abandon().await;
+        }
+    }
+
+    fn report(&self, is_current: bool) {
+        let markers = self.stores.values().filter_map(Store::marker);
+        let offset = markers.map(|marker| marker.next_offset).reduce(i64::saturating_add);
+        self.keepers.shared.board.note_copy(&self.id, offset, is_current && offset.is_some());
+    }
+
+    async fn open_logged<'s>(
+        &'s mut self,
+        topics: &Topics,
+        progress: &'s Progress<'_>,
+    ) -> Result<Vec<LogReader<'s>>> {
+        let (keepers, partition) = (self.keepers, self.id.partition);
+        let mut logs = BTreeMap::new();
+        for (index, plan) in topics.layout.stores_of(self.sub, partition) {
+            let Some(changelog) = &plan.changelog else { continue };
+            let marker = self.open(index, plan)?.marker();
+            let log = LogReader::inspect(keepers, topics, changelog, partition, marker).await?;
+            if let Some(reason) = log.distrust {
+                tracing::warn!(store = %plan.id(partition), "restoring from the start, because {reason}");
+                self.wipe(index, plan).await?;
+            }
+            logs.insert(index, log);
+        }
+        let logged =
+            self.stores.iter_mut().filter_map(|(index, store)| Some((store, logs.remove(index)?)));
+        let readers: Result<Vec<_>> =
+            logged.map(|(store, log)| LogReader::new(keepers, store, log, progress)).collect();
+        progress.publish();
+        readers
+    }
+
+    /// A store with no changelog is kept only if it has seen exactly the committed input.
+    async fn open_unlogged(
+        &mut self,
+        index: usize,
+        plan: &StorePlan,
+        marker: Marker,
+    ) -> Result<()> {
+        let found = self.open(index, plan)?.marker();
+        if !found.is_some_and(|found| is_current(found, marker)) {
+            if marker.next_offset > 0 {
+                tracing::warn!(store = %plan.id(self.id.partition), "it has no changelog, and starts empty");
+            }
+            self.wipe(index, plan).await?;
+        }
+        let store = self.open(index, plan)?;
+        store.seal(marker.current_at_ms);
+        Ok(store.commit(marker)?)
+    }
+
+    fn open(&mut self, index: usize, plan: &StorePlan) -> Result<&mut Store> {
+        use std::collections::btree_map::Entry;
+        Ok(match self.stores.entry(index) {
+            Entry::Occupied(open) => open.into_mut(),
+            Entry::Vacant(closed) => closed
+                .insert(self.keepers.storage.open(&plan.id(self.id.partition), plan.residence)?),
+        })
+    }
+
+    /// Leaves the store open and empty.
+    async fn wipe(&mut self, index: usize, plan: &StorePlan) -> Result<()> {
+        if let Some(store) = self.stores.remove(&index) {
+            store.abandon().await;
+        }
+        self.keepers.storage.wipe(&plan.id(self.id.partition))?;
+        self.open(index, plan).map(drop)
+    }
+}

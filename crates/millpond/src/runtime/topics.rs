@@ -1,0 +1,245 @@
+//! The application's topics: found, created, checked, and watched for changes.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use millpond_core::epoch::TopicShape;
+use millpond_core::plan::{Layout, OutputKind, OutputPlan};
+use millpond_kafka::{Client, NewTopic, Recovery, TopicInfo};
+use tokio::sync::{Notify, watch};
+
+use super::Shared;
+use crate::{Error, ErrorKind, Result};
+
+type Settings = BTreeMap<String, String>;
+
+const DEFAULT_TOMBSTONE_RETENTION_MS: i64 = 86_400_000;
+
+/// The latest view of the topics.
+#[derive(Default)]
+pub(crate) struct Catalog {
+    latest: watch::Sender<Option<Arc<Topics>>>,
+    refresh_now: Notify,
+}
+
+#[derive(PartialEq)]
+pub(crate) struct Topics {
+    pub(crate) layout: Layout,
+    pub(crate) written: BTreeMap<Arc<str>, WrittenTopic>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct WrittenTopic {
+    pub(crate) id: u128,
+    pub(crate) shape: TopicShape,
+    /// For how long compaction keeps a deletion.
+    pub(crate) tombstone_retention_ms: i64,
+}
+
+impl Catalog {
+    /// The topics, for the parts that start only after they are known.
+    pub(crate) fn get(&self) -> Arc<Topics> {
+        self.latest.borrow().clone().expect("topics are prepared first")
+    }
+
+    /// Waits until the topics are known, and satisfy `wanted`.
+    pub(crate) async fn wait_for(&self, mut wanted: impl FnMut(&Topics) -> bool) -> Arc<Topics> {
+        let mut changes = self.latest.subscribe();
+        let found = changes.wait_for(|topics| topics.as_deref().is_some_and(&mut wanted)).await;
+        found.ok().and_then(|topics| topics.clone()).expect("the catalog holds the sender")
+    }
+
+    pub(crate) fn ask_for_refresh(&self) {
+        self.refresh_now.notify_one();
+    }
+}
+
+/// Checks the user's topics, and creates or checks the internal ones.
+pub(super) async fn prepare(shared: &Shared) -> Result<()> {
+    let found = look_up(shared).await?;
+    let layout = Layout::new(&shared.plan, |topic| Some(found.get(topic)?.partitions))?;
+    let inputs = shared.plan.inputs().filter(|input| !input.internal);
+    let best_replicated = inputs.map(|input| found[&*input.topic].replicas).max();
+    let replicas = shared.config.replication_factor.or(best_replicated).unwrap_or(-1);
+    let missing = shared.plan.outputs.iter().filter(|output| !found.contains_key(&*output.topic));
+    let new_topics: Vec<_> = missing
+        .map(|OutputPlan { topic, kind, .. }| NewTopic {
+            name: topic.to_string(),
+            partitions: layout.partitions(topic),
+            replicas,
+            configs: settings_for(*kind)
+                .map(|(name, value, _)| (name.into(), value.into()))
+                .collect(),
+        })
+        .collect();
+    for topic in &new_topics {
+        tracing::info!(topic.name, topic.partitions, replicas, "creating an internal topic");
+    }
+    shared.client.create_topics(&new_topics).await?;
+    // Another instance may have got there first, with other ideas.
+    shared.catalog.latest.send_replace(Some(Arc::new(survey(shared).await?)));
+    Ok(())
+}
+
+/// Keeps the catalog current. Fails when a change would make results wrong.
+pub(super) async fn keep_watching(shared: &Shared) -> Result<()> {
+    let (catalog, platform) = (&shared.catalog, shared.platform());
+    loop {
+        platform.timeout(shared.config.metadata_max_age, catalog.refresh_now.notified()).await;
+        let (old, new) = (catalog.get(), shared.persist(|| survey(shared)).await?);
+        check_change(shared, &old, &new)?;
+        let has_shrunk =
+            |topic: &Arc<str>| new.layout.partitions(topic) < old.layout.partitions(topic);
+        // Topics never shrink, so such an answer came from a broker that is behind.
+        if new != *old && !names(shared).any(has_shrunk) {
+            catalog.latest.send_replace(Some(Arc::new(new)));
+        }
+    }
+}
+
+/// Describes a topic that is not in the plan.
+pub(super) async fn shape_of(client: &Client, topic: &str) -> Result<Option<TopicShape>> {
+    let Some(info) = client.topics(&[topic]).await?.remove(topic) else { return Ok(None) };
+    Ok(Some(describe(info, &settings_if_allowed(client, topic).await?).shape))
+}
+
+fn names(shared: &Shared) -> impl Iterator<Item = &Arc<str>> {
+    let read = shared.plan.inputs().map(|input| &input.topic);
+    read.chain(shared.plan.outputs.iter().map(|output| &output.topic))
+}
+
+async fn look_up(shared: &Shared) -> Result<BTreeMap<String, TopicInfo>> {
+    let mut names: Vec<_> = names(shared).cloned().collect();
+    names.sort();
+    names.dedup();
+    Ok(shared.client.topics(&names).await?)
+}
+
+async fn survey(shared: &Shared) -> Result<Topics> {
+    let found = look_up_all(shared).await?;
+    let layout = Layout::new(&shared.plan, |topic| Some(found.get(topic)?.partitions))?;
+    let internal = shared.plan.outputs.iter().filter(|output| output.kind != OutputKind::Results);
+    let internal: Vec<_> = internal.map(|output| &output.topic).collect();
+    let mut known = BTreeMap::new();
+    if !internal.is_empty() {
+        known = shared.client.topic_configs(&internal).await?;
+    }
+    let mut written = BTreeMap::new();
+    for output in &shared.plan.outputs {
+        let settings = match known.remove(&*output.topic) {
+            Some(settings) => settings,
+            None => settings_if_allowed(&shared.client, &output.topic).await?,
+        };
+        check_settings(output, &settings)?;
+        written.insert(Arc::clone(&output.topic), describe(found[&*output.topic], &settings));
+    }
+    Ok(Topics { layout, written })
+}
+
+/// A broker that has just started, or just heard of a topic, may not list it yet.
+async fn look_up_all(shared: &Shared) -> Result<BTreeMap<String, TopicInfo>> {
+    const PATIENCE: Duration = Duration::from_secs(5);
+    let deadline = shared.platform().now() + PATIENCE;
+    loop {
+        let found = look_up(shared).await?;
+        let Some(gone) = names(shared).find(|topic| !found.contains_key(&***topic)) else {
+            return Ok(found);
+        };
+        if shared.platform().now() > deadline {
+            return Err(deleted(gone));
+        }
+        shared.platform().sleep(Duration::from_millis(100)).await;
+    }
+}
+
+/// Writing to a topic does not need the right to read its settings.
+async fn settings_if_allowed(client: &Client, topic: &str) -> Result<Settings> {
+    match client.topic_configs(&[topic]).await {
+        Ok(mut all) => Ok(all.remove(topic).unwrap_or_default()),
+        Err(error) if error.recovery() == Recovery::Stop => Ok(Settings::new()),
+        Err(error) => Err(error.into()),
+    }
+}
+
+fn describe(info: TopicInfo, settings: &Settings) -> WrittenTopic {
+    fn number<T: std::str::FromStr>(settings: &Settings, name: &str, default: T) -> T {
+        settings.get(name).and_then(|value| value.parse().ok()).unwrap_or(default)
+    }
+    let max_batch_bytes =
+        number(settings, "max.message.bytes", TopicShape::DEFAULT_MAX_BATCH_BYTES);
+    WrittenTopic {
+        id: info.id.as_u128(),
+        shape: TopicShape { partitions: info.partitions.max(1), max_batch_bytes },
+        tombstone_retention_ms: number(
+            settings,
+            "delete.retention.ms",
+            DEFAULT_TOMBSTONE_RETENTION_MS,
+        ),
+    }
+}
+
+/// Each setting that an internal topic is created with, and what another value would do, if it
+/// would do harm.
+fn settings_for(
+    kind: OutputKind,
+) -> impl Iterator<Item = (&'static str, &'static str, Option<&'static str>)> {
+    const TIMESTAMPS: (&str, &str, Option<&str>) =
+        ("message.timestamp.type", "CreateTime", Some("replace the timestamps of records"));
+    const UNREAD: Option<&str> = Some("delete records that have not been read");
+    let settings: &[_] = match kind {
+        OutputKind::Results => &[],
+        OutputKind::Changelog(_) => {
+            &[("cleanup.policy", "compact", Some("delete live state")), TIMESTAMPS]
+        }
+        OutputKind::Repartition => &[
+            ("cleanup.policy", "delete", UNREAD),
+            ("retention.ms", "-1", UNREAD),
+            ("retention.bytes", "-1", UNREAD),
+            ("segment.bytes", "52428800", None),
+            TIMESTAMPS,
+        ],
+    };
+    settings.iter().copied()
+}
+
+fn check_settings(OutputPlan { topic, kind, .. }: &OutputPlan, settings: &Settings) -> Result<()> {
+    for (name, needed, harm) in settings_for(*kind) {
+        if let (Some(found), Some(harm)) = (settings.get(name), harm)
+            && found != needed
+        {
+            let message = format!(
+                "the internal topic `{topic}` has {name}={found}, which would {harm}. Change it \
+                 with: kafka-configs --alter --topic {topic} --add-config {name}={needed}"
+            );
+            return Err(Error::new(ErrorKind::Topology, message));
+        }
+    }
+    Ok(())
+}
+
+fn check_change(shared: &Shared, old: &Topics, new: &Topics) -> Result<()> {
+    for OutputPlan { topic, kind, .. } in &shared.plan.outputs {
+        if *kind != OutputKind::Results && old.written[topic].id != new.written[topic].id {
+            return Err(deleted(topic));
+        }
+    }
+    // The layout has refused this already for any store with a changelog.
+    let has_grown =
+        |store: &&_| new.layout.store_partitions(store) > old.layout.store_partitions(store);
+    let Some(store) = shared.plan.stores().find(has_grown) else { return Ok(()) };
+    let message = format!(
+        "the input of store `{}` has gained partitions, so keys would no longer find their rows. \
+         The store has no changelog, and will be empty at the next start",
+        store.name
+    );
+    Err(Error::new(ErrorKind::Topology, message))
+}
+
+fn deleted(topic: &str) -> Error {
+    let message = format!(
+        "the topic `{topic}` was deleted while the application ran. Stop every instance before \
+         deleting its topics; an internal one is created again, empty, at the next start"
+    );
+    Error::new(ErrorKind::DataLoss, message)
+}
