@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use crate::config::MAX_WORKERS;
 use crate::{Config, Error, ErrorKind, Result};
 
 const MIB: usize = 1 << 20;
@@ -45,6 +46,9 @@ impl Budget {
             ));
         }
         let workers = config.workers;
+        if !(1..=MAX_WORKERS).contains(&workers) {
+            return refuse(format!("num.stream.threads must be from 1 to {MAX_WORKERS}"));
+        }
         let epochs = (total / 16).min(workers * MAX_DEFAULT_EPOCH_BYTES).max(cache + cache / 8);
         let (fetch_bytes, pool_bytes) = (total / 8, total / 16);
         Ok(Self {

@@ -67,6 +67,13 @@ impl Config {
             Some(Ok(())) => return Ok(self),
             Some(Err(expected)) => format!("{} is {value:?}, but must be {expected}", spell(name)),
             // The value may be a secret, so it is not shown.
+            None if name.split('.').any(|word| ["security", "sasl", "ssl"].contains(&word)) => {
+                format!(
+                    "{} is not a setting: this release has no TLS or SASL, and needs a PLAINTEXT \
+                     listener",
+                    spell(name).escape_debug()
+                )
+            }
             None => {
                 let likeness = |known: &&str| strsim::sorensen_dice(name, known);
                 let names = Self::NAMES.iter().copied();
@@ -96,8 +103,8 @@ impl Config {
                 "bootstrap.servers must be host:port, or several of those between commas",
             );
         }
-        if !(1..=MAX_WORKERS).contains(&self.workers) {
-            return refuse(&format!("num.stream.threads must be from 1 to {MAX_WORKERS}"));
+        if self.replication_factor.is_some_and(|count| count != -1 && count < 1) {
+            return refuse("replication.factor must be positive, or -1 for the cluster's default");
         }
         if self.heartbeat_interval > self.session_timeout / 2 {
             return refuse("heartbeat.interval.ms must be at most half of session.timeout.ms");
@@ -132,6 +139,9 @@ impl Config {
                 "there is no home directory to keep state in; set state.dir",
             )
         })?;
+        if root.as_os_str().is_empty() {
+            return Err(Error::new(ErrorKind::Config, "state.dir is empty; name a directory"));
+        }
         Ok(root.join(application_id))
     }
 }
