@@ -7,7 +7,7 @@ use std::thread;
 
 use futures_util::future::BoxFuture;
 use millpond_kafka::{Platform, TokioPlatform};
-use millpond_state::{Budget, DiskEngine, StateDir, Storage, ThreadPool};
+use millpond_state::{Budget, DiskEngine, Executor, Job, StateDir, Storage, ThreadPool};
 use tokio::sync::oneshot;
 use tracing::Dispatch;
 
@@ -60,6 +60,11 @@ impl Machine {
         Ok(machine)
     }
 
+    /// Makes the calling thread log where the machine's own do, while it runs `work`.
+    pub(crate) fn with_logs<T>(&self, work: impl FnOnce() -> T) -> T {
+        tracing::dispatcher::with_default(&self.logs, work)
+    }
+
     fn spawn(&self, name: &str, work: impl FnOnce() + Send + 'static) -> Result<()> {
         /// Records pass through a topology depth first, and closures get what `main` would.
         const STACK_BYTES: usize = 8 << 20;
@@ -95,7 +100,31 @@ impl Host for Machine {
         let id = directory.process_id(|| new_id)?;
         let engine = DiskEngine::new(directory, budget.cache_bytes());
         let pool = ThreadPool::new(threads).map_err(|cause| refused("a thread", &cause))?;
+        let pool = LoggingPool { pool, logs: self.logs.clone() };
         Ok((Storage::new(Arc::new(engine), Arc::new(pool), budget.buffer_bytes()), id))
+    }
+}
+
+/// A pool whose jobs log where the machine's other threads do.
+struct LoggingPool {
+    pool: ThreadPool,
+    logs: Dispatch,
+}
+
+impl LoggingPool {
+    fn logged(&self, job: Job) -> Job {
+        let logs = self.logs.clone();
+        Box::new(move || tracing::dispatcher::with_default(&logs, job))
+    }
+}
+
+impl Executor for LoggingPool {
+    fn execute(&self, job: Job) {
+        self.pool.execute(self.logged(job));
+    }
+
+    fn execute_long(&self, job: Job) {
+        self.pool.execute_long(self.logged(job));
     }
 }
 

@@ -3,9 +3,12 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tracing::Dispatch;
+use tracing::instrument::WithSubscriber;
+
 use super::{Placement, State, Waiting, lookup};
 use crate::runtime::Shared;
-use crate::runtime::board::{Role, Stage};
+use crate::runtime::board::{Role, Stage, Status};
 use crate::{Counts, Error, ErrorKind, Result, Store, TaskId};
 
 /// A running instance, from [`App::start`](crate::App::start). It works inside or outside Tokio.
@@ -13,12 +16,16 @@ use crate::{Counts, Error, ErrorKind, Result, Store, TaskId};
 /// Dropping it asks the instance to stop, but does not wait. A process that exits before then loses
 /// nothing, though its tasks stand still until it is back or its session has expired.
 #[must_use = "dropping the handle stops the application"]
-pub struct Handle(Arc<Shared>);
+pub struct Handle {
+    shared: Arc<Shared>,
+    /// Where the instance logs. Waits run on the caller's thread, and log there too.
+    logs: Dispatch,
+}
 
 impl Handle {
     /// What the instance is doing now.
     pub fn state(&self) -> State {
-        self.0.board.read(|status| status.state())
+        self.shared.board.read(|status| status.state())
     }
 
     /// Waits until the instance is in `state`. [`State::CaughtUp`] also counts as [`State::Running`].
@@ -26,10 +33,19 @@ impl Handle {
     /// It fails when the time is up, or with the instance's error if that stops first. To hear of
     /// states that pass quickly, use [`App::on_event`](crate::App::on_event).
     pub fn reached(&self, state: State, timeout: Duration) -> Waiting<()> {
-        self.within(timeout, format!("reach the state {state:?}"), move |shared| async move {
-            let matches = |now| now == state || (now, state) == (State::CaughtUp, State::Running);
-            shared.board.wait_until(|status| matches(status.state())).await;
-            Ok(())
+        let matches = move |status: &Status| {
+            let now = status.state();
+            now == state || (now, state) == (State::CaughtUp, State::Running)
+        };
+        let wait =
+            self.within(timeout, format!("reach the state {state:?}"), |shared| async move {
+                shared.board.wait_until(matches).await;
+                Ok(())
+            });
+        let shared = Arc::clone(&self.shared);
+        // The end cuts every wait short, but may itself be the state that was waited for.
+        Waiting::new(async move {
+            wait.await.or_else(|error| shared.board.read(matches).then_some(()).ok_or(error))
         })
     }
 
@@ -42,17 +58,17 @@ impl Handle {
     /// Stops taking records, and commits what is done. The instance keeps its tasks, and restores
     /// and standbys go on.
     pub fn pause(&self) {
-        self.0.is_paused.send_replace(true);
+        self.shared.is_paused.send_replace(true);
     }
 
     /// Undoes [`pause`](Self::pause).
     pub fn resume(&self) {
-        self.0.is_paused.send_replace(false);
+        self.shared.is_paused.send_replace(false);
     }
 
     /// Whether it has been paused.
     pub fn is_paused(&self) -> bool {
-        *self.0.is_paused.borrow()
+        *self.shared.is_paused.borrow()
     }
 
     /// Asks the instance to hand over its tasks, commit and leave, and waits as
@@ -60,24 +76,24 @@ impl Handle {
     ///
     /// That takes at most `handover.timeout.ms` plus `close.timeout.ms`, and two seconds to leave.
     pub fn stop(&self) -> Waiting<()> {
-        self.0.board.advance(Stage::HandingOver);
+        self.shared.board.advance(Stage::HandingOver);
         self.stopped()
     }
 
     /// Waits until the instance has stopped, and gives its error if it failed.
     pub fn stopped(&self) -> Waiting<()> {
-        let shared = Arc::clone(&self.0);
+        let shared = Arc::clone(&self.shared);
         Waiting::new(async move { ended(&shared).await.map_or(Ok(()), Err) })
     }
 
     /// What happened to the records that this instance has committed since it started.
     pub fn counts(&self) -> Counts {
-        self.0.board.counts()
+        self.shared.board.counts()
     }
 
     /// This instance's id, as other instances and [`Placement`] know it.
     pub fn instance_id(&self) -> &str {
-        &self.0.process_id
+        &self.shared.process_id
     }
 
     /// The tasks that this instance runs, or is restoring to run.
@@ -113,22 +129,22 @@ impl Handle {
         key: &K,
         timeout: Duration,
     ) -> Waiting<Placement> {
-        let found = lookup::find_key(&self.0, &store, key);
+        let found = lookup::find_key(&self.shared, &store, key);
         self.within(timeout, "settle where its tasks live".to_owned(), |shared| async move {
             lookup::locate(shared, found?).await
         })
     }
 
     pub(super) fn new(shared: Arc<Shared>) -> Self {
-        Self(shared)
+        Self { shared, logs: tracing::dispatcher::get_default(Dispatch::clone) }
     }
 
     pub(super) fn shared(&self) -> &Arc<Shared> {
-        &self.0
+        &self.shared
     }
 
     fn tasks_where(&self, wanted: impl Fn(Role) -> bool) -> Vec<TaskId> {
-        self.0.board.read(|status| {
+        self.shared.board.read(|status| {
             let tasks = status.tasks.iter().filter(|(_, task)| wanted(*task.role.borrow()));
             tasks.map(|(id, _)| id.clone()).collect()
         })
@@ -144,7 +160,8 @@ impl Handle {
     where
         F: Future<Output = Result<T>> + Send + 'static,
     {
-        let (shared, answer) = (Arc::clone(&self.0), wait(Arc::clone(&self.0)));
+        let (shared, answer) = (Arc::clone(&self.shared), wait(Arc::clone(&self.shared)));
+        let answer = answer.with_subscriber(self.logs.clone());
         Waiting::new(async move {
             tokio::select! {
                 biased;
@@ -152,14 +169,19 @@ impl Handle {
                 failure = ended(&shared) => Err(failure.unwrap_or_else(|| {
                     Error::new(ErrorKind::Stopped, format!("the instance stopped, and did not {goal}"))
                 })),
-                () = shared.platform().sleep(timeout) => {
-                    let state = shared.board.read(|status| status.state());
-                    let message = format!("the application did not {goal} within {timeout:?}; this instance is {state:?}");
-                    Err(Error::new(ErrorKind::Timeout, message))
-                }
+                () = shared.platform().sleep(timeout) => Err(timed_out(&shared, &goal, timeout)),
             }
         })
     }
+}
+
+fn timed_out(shared: &Shared, goal: &str, timeout: Duration) -> Error {
+    let state = shared.board.read(|status| status.state());
+    let paused = if *shared.is_paused.borrow() { ", but paused" } else { "" };
+    let message = format!(
+        "the application did not {goal} within {timeout:?}; this instance is {state:?}{paused}"
+    );
+    Error::new(ErrorKind::Timeout, message)
 }
 
 async fn ended(shared: &Shared) -> Option<Error> {
@@ -171,7 +193,7 @@ async fn ended(shared: &Shared) -> Option<Error> {
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        self.0.board.advance(Stage::HandingOver);
+        self.shared.board.advance(Stage::HandingOver);
     }
 }
 

@@ -2,15 +2,18 @@
 
 mod event;
 mod handle;
+mod listeners;
 mod lookup;
 mod signals;
 mod waiting;
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use event::{Event, RestoreProgress, State};
 pub use handle::Handle;
+use listeners::{AllHeard, Listener};
 pub use lookup::{Instance, Placement};
 use millpond_core::plan::check_name;
 use millpond_state::Storage;
@@ -26,7 +29,8 @@ use crate::{Config, Error, ErrorKind, Result, Topology};
 /// A listener that falls this many events behind misses some.
 const MAX_WAITING_EVENTS: usize = 1 << 16;
 
-type Listener = Box<dyn FnMut(&Event) + Send>;
+/// How long [`App::run`] gives listeners to hear the last events, before the program exits.
+const LAST_EVENTS_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// One instance of an application, ready to run.
 ///
@@ -64,7 +68,8 @@ impl App {
         Self { id, topology, config, listeners: Vec::new() }
     }
 
-    /// Calls `listener` for each [`Event`], in order, on a thread that does nothing else.
+    /// Calls `listener` for each [`Event`], in order, on a thread that does nothing else. If it
+    /// panics, the instance stops.
     ///
     /// ```
     /// # use millpond::{prelude::*, Event};
@@ -86,9 +91,12 @@ impl App {
     pub fn run(self) -> Result<()> {
         let machine = Arc::new(Machine::start()?);
         let signals = signals::Signals::listen(&machine)?;
-        let handle = self.start_on(machine)?;
+        let (handle, all_heard) = machine.with_logs(|| self.launch(machine.clone()))?;
         signals.forward_to(&handle);
-        handle.stopped().wait()
+        let outcome = handle.stopped().wait();
+        let last_events = machine.platform().timeout(LAST_EVENTS_TIMEOUT, all_heard);
+        pollster::block_on(tokio::task::coop::unconstrained(last_events));
+        outcome
     }
 
     /// Starts in the background, and leaves signals to the program.
@@ -96,7 +104,8 @@ impl App {
     /// Mistakes in the topology and the settings, and a locked state directory, are reported here.
     /// Whatever takes Kafka to find out is reported through the handle.
     pub fn start(self) -> Result<Handle> {
-        self.start_on(Arc::new(Machine::start()?))
+        let machine = Arc::new(Machine::start()?);
+        machine.with_logs(|| self.start_on(machine.clone()))
     }
 
     /// Deletes this instance's local state, which the next start restores from the changelogs.
@@ -104,33 +113,33 @@ impl App {
     /// It fails if an instance is running on that state directory.
     pub fn clean_up(&self) -> Result<()> {
         check_name("an application", &self.id).map_err(|it| Error::new(ErrorKind::Config, it))?;
-        let (storage, _) = self.open_storage(&Machine::start()?, Budget::new(&self.config)?)?;
-        Ok(storage.list()?.iter().try_for_each(|store| storage.wipe(store))?)
+        let (budget, machine) = (Budget::new(&self.config)?, Machine::start()?);
+        machine.with_logs(|| {
+            let (storage, _) = self.open_storage(&machine, budget)?;
+            Ok(storage.list()?.iter().try_for_each(|store| storage.wipe(store))?)
+        })
     }
 
     /// Like [`start`](Self::start), on a simulated machine.
     #[doc(hidden)]
     pub fn start_on(self, host: Arc<dyn Host>) -> Result<Handle> {
+        self.launch(host).map(|(handle, _)| handle)
+    }
+
+    fn launch(self, host: Arc<dyn Host>) -> Result<(Handle, AllHeard)> {
         self.config.validate()?;
         let budget = Budget::new(&self.config)?;
         let plan = self.topology.plan(&self.id)?;
         let (storage, kept_id) = self.open_storage(&*host, budget)?;
-        let Self { id, config, mut listeners, .. } = self;
+        let Self { id, config, listeners, .. } = self;
         let process_id = config.instance_id.clone().unwrap_or(kept_id);
 
-        let (events, mut heard) = mpsc::channel(MAX_WAITING_EVENTS);
+        let (events, heard) = mpsc::channel(MAX_WAITING_EVENTS);
         let board = Board::new((!listeners.is_empty()).then_some(events));
-        if !listeners.is_empty() {
-            let listen = async move {
-                while let Some(event) = heard.recv().await {
-                    listeners.iter_mut().for_each(|listener| listener(&event));
-                }
-            };
-            host.spawn_thread("millpond-events", Box::pin(listen))?;
-        }
         let shared = Arc::new(Shared::new((id, process_id), (config, budget), plan, host, board));
+        let all_heard = listeners::start(&shared, listeners, heard)?;
         shared.platform().spawn(Box::pin(supervisor::run(Arc::clone(&shared), storage)));
-        Ok(Handle::new(shared))
+        Ok((Handle::new(shared), all_heard))
     }
 
     fn open_storage(&self, host: &dyn Host, budget: Budget) -> Result<(Storage, String)> {

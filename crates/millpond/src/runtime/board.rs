@@ -144,7 +144,7 @@ impl Board {
     }
 
     pub(crate) fn advance(&self, stage: Stage) {
-        self.update(|status| status.advance(stage));
+        self.update(|status| self.advance_in(status, stage));
     }
 
     /// Stops the instance. The first error is the one reported.
@@ -154,8 +154,22 @@ impl Board {
                 tracing::error!("stopping: {error}");
                 status.failure = Some(error);
             }
-            status.advance(Stage::Closing);
+            self.advance_in(status, Stage::Closing);
         });
+    }
+
+    fn advance_in(&self, status: &mut Status, stage: Stage) {
+        status.stage = status.stage.max(stage);
+        if status.stage < Stage::Closing {
+            return;
+        }
+        for (id, task) in &status.tasks {
+            if task.grant().is_some() {
+                let reason = "this instance is stopping".to_owned();
+                self.announce(Event::TaskRevoked { task: id.clone(), reason });
+            }
+            task.set_role(Role::None);
+        }
     }
 
     pub(crate) fn announce(&self, event: Event) {
@@ -188,13 +202,6 @@ impl Status {
             _ if running().any(|task| task.lent.is_none()) => State::Restoring,
             _ if running().all(|task| task.has_no_backlog) => State::CaughtUp,
             _ => State::Running,
-        }
-    }
-
-    fn advance(&mut self, stage: Stage) {
-        self.stage = self.stage.max(stage);
-        if self.stage >= Stage::Closing {
-            self.tasks.values().for_each(|task| task.set_role(Role::None));
         }
     }
 }
