@@ -57,18 +57,25 @@ async fn supervise(shared: &Arc<Shared>, storage: Storage) -> Result<()> {
         join(join(stay_in_group, chores), watch).await;
         pending().await
     };
-    let (deadline, has_let_go) = tokio::select! {
+    let (deadline, release) = tokio::select! {
         biased;
         outcome = let_go(shared, &has_hung) => outcome,
         never = background => never,
     };
 
     let time_left = || deadline.saturating_duration_since(platform.now());
-    platform.timeout(time_left().max(LEAVE_TIMEOUT), membership.leave()).await;
-    if !has_let_go {
+    if release == Release::TimedOut {
         let message = "the last commit did not end within close.timeout.ms; nothing is lost, and \
                        the next owner of each task goes on from the commit before";
-        return Err(Error::new(ErrorKind::Timeout, message));
+        board.fail(Error::new(ErrorKind::Timeout, message));
+        // Without their committers the threads end, which frees the directory for a new start.
+        parts.committers.clear();
+        platform.timeout(LEAVE_TIMEOUT, join(membership.leave(), parts.threads.recv())).await;
+        return Ok(());
+    }
+    platform.timeout(time_left().max(LEAVE_TIMEOUT), membership.leave()).await;
+    if release == Release::Hung {
+        return Ok(());
     }
     let purged = platform.timeout(time_left().min(LEAVE_TIMEOUT), purge::purge(shared));
     if join(purged, platform.timeout(time_left(), parts.threads.recv())).await.1.is_none() {
@@ -87,10 +94,19 @@ async fn prepare(shared: &Shared) -> Result<()> {
     check_state_has_offsets(shared, &topics, &tasks).await
 }
 
+/// How letting go of the tasks ended.
+#[derive(PartialEq)]
+enum Release {
+    Complete,
+    /// The watchdog has given up on a worker, and has said so on the board.
+    Hung,
+    TimedOut,
+}
+
 /// Waits for the order to stop, hands tasks over, and commits and releases the rest.
 ///
-/// Gives the deadline for closing, and whether every task was released before it.
-async fn let_go(shared: &Shared, has_hung: &Notify) -> (std::time::Instant, bool) {
+/// Also gives the deadline for closing.
+async fn let_go(shared: &Shared, has_hung: &Notify) -> (std::time::Instant, Release) {
     let (board, config, platform) = (&shared.board, &shared.config, shared.platform());
     board.wait_until(|status| status.stage > Stage::Working).await;
     let holds_nothing = |status: &Status| {
@@ -105,13 +121,13 @@ async fn let_go(shared: &Shared, has_hung: &Notify) -> (std::time::Instant, bool
     }
     board.advance(Stage::Closing);
     let deadline = platform.now() + config.close_timeout;
-    let has_let_go = tokio::select! {
+    let release = tokio::select! {
         biased;
-        () = board.wait_until(holds_nothing) => true,
-        () = has_hung.notified() => false,
-        () = platform.sleep_until(deadline) => false,
+        () = board.wait_until(holds_nothing) => Release::Complete,
+        () = has_hung.notified() => Release::Hung,
+        () = platform.sleep_until(deadline) => Release::TimedOut,
     };
-    (deadline, has_let_go)
+    (deadline, release)
 }
 
 /// The workers, their committers and the restore thread.
@@ -120,7 +136,7 @@ struct Parts {
     /// Closes when every thread has ended, and so has let go of the state directory.
     threads: mpsc::Receiver<()>,
     /// Dropping these ends the committers, however long Kafka has been away.
-    _committers: Vec<oneshot::Sender<()>>,
+    committers: Vec<oneshot::Sender<()>>,
 }
 
 impl Parts {
@@ -134,7 +150,7 @@ impl Parts {
             };
             shared.host.spawn_thread(name, Box::pin(thread))
         };
-        let mut parts = Self { pulses: Vec::new(), threads, _committers: Vec::new() };
+        let mut parts = Self { pulses: Vec::new(), threads, committers: Vec::new() };
         let pool = BufferPool::new(shared.budget.pool_bytes);
         let mut workers = Vec::new();
         for index in 0..shared.config.workers {
@@ -144,7 +160,7 @@ impl Parts {
             shared.platform().spawn(Box::pin(async move {
                 futures_util::future::select(dropped, committing).await;
             }));
-            parts._committers.push(keep);
+            parts.committers.push(keep);
 
             let (commands, inbox) = mpsc::unbounded_channel();
             let worker =
