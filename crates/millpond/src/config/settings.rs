@@ -123,7 +123,7 @@ settings! {
 
     ["auto.offset.reset"] offset_reset: Option<OffsetReset> = None,
     OffsetReset => OffsetReset, "unset",
-    "Where to read an input with no usable offset: `earliest`, `latest` or `none`. If unset, a new input is read from its start, and deleted records that were never read stop the application.";
+    "Where to read an input with no usable offset: `earliest`, `latest` or `none`. If unset, a new input is read from its start, and deleted records that were never read stop the application. A partition that is added while an instance runs is read from its start.";
 
     ["compression.type"] compression: Compression = Compression::None,
     Compression => Compression, "`none`",

@@ -1,12 +1,12 @@
 //! The application's topics: found, created, checked, and watched for changes.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use millpond_core::epoch::TopicShape;
 use millpond_core::plan::{Layout, OutputKind, OutputPlan};
-use millpond_kafka::{Client, NewTopic, Recovery, TopicInfo};
+use millpond_kafka::{Client, NewTopic, Recovery, TopicInfo, TopicPartition};
 use tokio::sync::{Notify, watch};
 
 use super::Shared;
@@ -20,6 +20,7 @@ const DEFAULT_TOMBSTONE_RETENTION_MS: i64 = 86_400_000;
 #[derive(Default)]
 pub(crate) struct Catalog {
     latest: watch::Sender<Option<Arc<Topics>>>,
+    first: OnceLock<Arc<Topics>>,
     refresh_now: Notify,
 }
 
@@ -50,6 +51,11 @@ impl Catalog {
         found.ok().and_then(|topics| topics.clone()).expect("the catalog holds the sender")
     }
 
+    /// Whether the partition was added after this instance started.
+    pub(crate) fn is_new(&self, at: &TopicPartition) -> bool {
+        self.first.get().is_some_and(|first| at.partition >= first.layout.partitions(&at.topic))
+    }
+
     pub(crate) fn ask_for_refresh(&self) {
         self.refresh_now.notify_one();
     }
@@ -78,7 +84,9 @@ pub(super) async fn prepare(shared: &Shared) -> Result<()> {
     }
     shared.client.create_topics(&new_topics).await?;
     // Another instance may have got there first, with other ideas.
-    shared.catalog.latest.send_replace(Some(Arc::new(survey(shared).await?)));
+    let topics = Arc::new(survey(shared).await?);
+    shared.catalog.first.get_or_init(|| Arc::clone(&topics));
+    shared.catalog.latest.send_replace(Some(topics));
     Ok(())
 }
 

@@ -47,8 +47,10 @@ pub(super) async fn resolve(
     let inputs = topics.layout.inputs_of(sub, partition).zip(partitions);
     let starts = inputs.map(|((input, plan), partition)| {
         let committed = committed.get(&partition).map(|committed| committed.offset);
-        let offset =
-            choose(shared.config.offset_reset, plan, &partition, committed, bounds[&partition])?;
+        // All of a new partition's records came after the start, so `latest` must not skip them.
+        let is_new = committed.is_none() && shared.catalog.is_new(&partition);
+        let policy = shared.config.offset_reset.filter(|_| !is_new);
+        let offset = choose(policy, plan, &partition, committed, bounds[&partition])?;
         Ok(Start { input, partition, offset, is_committed: committed == Some(offset) })
     });
     starts.collect()
@@ -85,16 +87,46 @@ pub(crate) async fn check_state_has_offsets(
         let committed = shared.client.committed_offsets(group, &inputs, stability).await?;
         inputs_by_changelog.retain(|_, inputs| !inputs.iter().any(|it| committed.contains_key(it)));
     }
-    let Some((changelog, inputs)) = inputs_by_changelog.first_key_value() else { return Ok(()) };
+    for (changelog, inputs) in &inputs_by_changelog {
+        if !are_new_repartitions(shared, topics, inputs).await? {
+            return Err(offsets_are_gone(group, changelog, &inputs[0]));
+        }
+    }
+    Ok(())
+}
+
+/// A repartition that was put in front of an existing store has no offsets yet, and rightly so.
+///
+/// One that has been read has also been purged. And a group's offsets all expire together, so those
+/// of the user's topics would be gone too.
+async fn are_new_repartitions(
+    shared: &Shared,
+    topics: &Topics,
+    inputs: &[TopicPartition],
+) -> Result<bool> {
+    let Shared { client, plan, application_id: group, .. } = shared;
+    let mut of_user = Vec::new();
+    for InputPlan { topic, .. } in plan.inputs().filter(|input| !input.internal) {
+        let numbers = 0..topics.layout.partitions(topic);
+        of_user.extend(numbers.map(|at| TopicPartition::new(Arc::clone(topic), at)));
+    }
+    if inputs.iter().any(|input| of_user.contains(input)) {
+        return Ok(false);
+    }
+    let starts = client.list_offsets(inputs, OffsetQuery::Earliest).await?;
+    Ok(starts.values().all(|&start| start == 0)
+        && !client.committed_offsets(group, &of_user, Stability::Latest).await?.is_empty())
+}
+
+fn offsets_are_gone(group: &str, changelog: &TopicPartition, input: &TopicPartition) -> Error {
     let message = format!(
         "{changelog} holds state, but the group `{group}` has no offset for its input {input}. \
          Offsets expire when an application has been stopped for offsets.retention.minutes, and \
          reading from the start would count every record twice. Either set the offsets that the \
          state belongs to, with kafka-consumer-groups --group {group} --reset-offsets, or delete \
-         the application's internal topics to start over",
-        input = inputs[0],
+         the application's internal topics to start over"
     );
-    Err(Error::new(ErrorKind::DataLoss, message))
+    Error::new(ErrorKind::DataLoss, message)
 }
 
 fn input_partitions(topics: &Topics, sub: &SubTopology, partition: i32) -> Vec<TopicPartition> {
