@@ -1,0 +1,18 @@
+//! Whole applications, through the public API.
+//!
+//! Tests that begin with `Kafka::any()` run against the cluster at `MILLPOND_TEST_KAFKA=host:port`
+//! if that is set. The others need the embedded broker's faults, and always use it.
+
+mod bad_input;
+mod config;
+mod group;
+mod harness;
+mod lifecycle;
+mod local_state;
+mod moving;
+#[cfg(unix)]
+mod process;
+mod processing;
+mod records;
+mod restore;
+mod topics;
