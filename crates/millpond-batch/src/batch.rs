@@ -47,7 +47,7 @@ impl Batch {
         // The key is a version and a type; the value is a version and the coordinator's epoch.
         let key = [0, 0, 0, control as u8];
         let mut bytes = vec![0; HEADER_BYTES];
-        NewRecord::new(timestamp, Some(&key), Some(&[0; 6])).write(&mut bytes, 0, 0);
+        NewRecord::new(timestamp, Some(&key), Some(&[0; 6])).append(&mut bytes, 0, 0);
         let mut header = Header::unstamped(timestamp, timestamp, 1);
         header.attributes = CONTROL;
         header.set_producer(ProducerStamp {
@@ -109,7 +109,7 @@ impl Batch {
             if keep(&record) {
                 let timestamp_delta = record.timestamp.wrapping_sub(header.base_timestamp);
                 let offset_delta = record.offset - header.base_offset;
-                NewRecord::from(record).write(&mut bytes, timestamp_delta, offset_delta);
+                NewRecord::from(record).append(&mut bytes, timestamp_delta, offset_delta);
                 header.record_count += 1;
             }
         }

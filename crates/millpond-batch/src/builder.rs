@@ -46,17 +46,23 @@ impl<'a> NewRecord<'a> {
             + self.headers.wire().len()
     }
 
-    #[inline]
-    pub(crate) fn write(&self, out: &mut Vec<u8>, timestamp_delta: i64, offset_delta: i64) {
+    pub(crate) fn append(&self, out: &mut Vec<u8>, timestamp_delta: i64, offset_delta: i64) {
+        varint::append(out, self.size_bound(), |out| {
+            self.write(out, timestamp_delta, offset_delta)
+        });
+    }
+
+    #[inline(always)]
+    fn write(&self, out: &mut &mut [u8], timestamp_delta: i64, offset_delta: i64) {
         varint::write(out, self.body_len(timestamp_delta, offset_delta) as i64);
-        out.push(0);
+        varint::claim(out, 1)[0] = 0;
         varint::write(out, timestamp_delta);
         varint::write(out, offset_delta);
         varint::write_sized(out, self.key);
         varint::write_sized(out, self.value);
         match self.headers.wire() {
-            &[count] => out.push(count),
-            wire => out.extend_from_slice(wire),
+            &[count] => varint::claim(out, 1)[0] = count,
+            wire => varint::claim(out, wire.len()).copy_from_slice(wire),
         }
     }
 }
@@ -70,7 +76,9 @@ impl<'a> From<Record<'a>> for NewRecord<'a> {
 /// Appends records to a batch. The caller decides when it is large enough.
 #[derive(Debug)]
 pub struct BatchBuilder {
+    /// Zeroed ahead of `len`, so that a record is written through a slice that stays in registers.
     buffer: PooledBuffer,
+    len: usize,
     base_timestamp: i64,
     max_timestamp: i64,
     record_count: i32,
@@ -79,28 +87,41 @@ pub struct BatchBuilder {
 impl BatchBuilder {
     /// Starts a batch with room for `capacity` bytes. It grows when it must.
     pub fn new(pool: &BufferPool, capacity: usize) -> Self {
-        let mut buffer = pool.take(capacity.max(HEADER_BYTES));
-        buffer.resize(HEADER_BYTES, 0);
-        Self { buffer, base_timestamp: -1, max_timestamp: -1, record_count: 0 }
+        let buffer = pool.take(capacity);
+        Self { buffer, len: HEADER_BYTES, base_timestamp: -1, max_timestamp: -1, record_count: 0 }
     }
 
     /// Adds a record.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, record: &NewRecord<'_>) {
         if self.record_count == 0 {
             self.base_timestamp = record.timestamp;
         }
         self.max_timestamp = self.max_timestamp.max(record.timestamp);
-        self.buffer.reserve_pooled(record.size_bound());
+        if self.buffer.len() < self.len + record.size_bound() {
+            self.make_room(self.len + record.size_bound());
+        }
+        let (end, mut room) = (self.buffer.len(), &mut self.buffer[self.len..]);
         let timestamp_delta = record.timestamp.wrapping_sub(self.base_timestamp);
-        record.write(&mut self.buffer, timestamp_delta, self.record_count.into());
+        record.write(&mut room, timestamp_delta, self.record_count.into());
+        self.len = end - room.len();
         self.record_count += 1;
+    }
+
+    #[inline(never)]
+    fn make_room(&mut self, needed: usize) {
+        /// Little enough to be in the CPU's cache still when it is filled.
+        const STEP_BYTES: usize = 2 << 10;
+        let missing = needed - self.buffer.len();
+        self.buffer.reserve_pooled(missing);
+        let len = (needed + STEP_BYTES).min(self.buffer.capacity());
+        self.buffer.resize(len, 0);
     }
 
     /// The size of the batch so far, with its header.
     #[inline]
     pub fn len(&self) -> usize {
-        self.buffer.len()
+        self.len
     }
 
     /// Whether it has no records.
@@ -112,9 +133,10 @@ impl BatchBuilder {
     ///
     /// # Panics
     /// If it has no records, since the format cannot say so.
-    pub fn finish(self) -> UnsentBatch {
+    pub fn finish(mut self) -> UnsentBatch {
         assert!(!self.is_empty(), "a new batch needs a record");
         let header = Header::unstamped(self.base_timestamp, self.max_timestamp, self.record_count);
+        self.buffer.truncate(self.len);
         UnsentBatch { header, buffer: self.buffer }
     }
 }

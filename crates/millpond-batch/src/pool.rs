@@ -82,7 +82,7 @@ pub struct PooledBuffer {
 impl PooledBuffer {
     /// Like [`Vec::reserve`], but a larger buffer comes from the pool.
     #[inline]
-    pub fn reserve_pooled(&mut self, additional: usize) {
+    pub(crate) fn reserve_pooled(&mut self, additional: usize) {
         if self.bytes.capacity() - self.bytes.len() < additional {
             self.grow(additional);
         }

@@ -39,7 +39,7 @@ impl Records {
     }
 
     /// Reads the next record.
-    #[inline]
+    #[inline(always)]
     pub fn read(&mut self) -> Result<Option<Record<'_>>, BatchError> {
         if self.is_finished() {
             return Ok(None);
@@ -110,10 +110,9 @@ impl<'a> RecordHeaders<'a> {
         buffer: &'a mut Vec<u8>,
     ) -> Self {
         buffer.clear();
-        varint::write(buffer, headers.len() as i64);
-        for (name, value) in headers {
-            varint::write_sized(buffer, Some(name));
-            varint::write_sized(buffer, value);
+        varint::append(buffer, varint::MAX_BYTES, |out| varint::write(out, headers.len() as i64));
+        for field in headers.flat_map(|(name, value)| [Some(name), value]) {
+            varint::append(buffer, varint::sized_len(field), |out| varint::write_sized(out, field));
         }
         Self(buffer)
     }
@@ -138,6 +137,10 @@ impl<'a> RecordHeaders<'a> {
 
     #[inline]
     fn parse(wire: &'a [u8]) -> Option<Self> {
+        if Self(wire).is_empty() { Some(Self(wire)) } else { Self::parse_some(wire) }
+    }
+
+    fn parse_some(wire: &'a [u8]) -> Option<Self> {
         let mut rest = wire;
         for _ in 0..u32::try_from(varint::read(&mut rest)?).ok()? {
             read_header(&mut rest)?;

@@ -53,6 +53,7 @@ fn build(
 /// Every name must be legal, and every internal topic must have one owner.
 fn check_names(graph: &Graph, application_id: &str) -> Result<(), TopologyError> {
     let mut users = BTreeMap::<String, (&Node, bool)>::new();
+    let mut stores = BTreeMap::new();
     for node in &graph.nodes {
         let (what, name, topic, owned) = match &node.role {
             Role::Source(TopicRef::User(name)) | Role::Sink(TopicRef::User(name)) => {
@@ -73,6 +74,13 @@ fn check_names(graph: &Graph, application_id: &str) -> Result<(), TopologyError>
         check_name(what, name)
             .and_then(|()| check_name("a topic", &topic))
             .map_err(|message| TopologyError::at(node.location, message))?;
+        // Stores become directories, and some file systems ignore case.
+        let is_store = matches!(node.role, Role::Stateful { .. });
+        if is_store && let Some(first) = stores.insert(name.to_ascii_lowercase(), node.location) {
+            let message =
+                format!("the name `{name}` is taken by the store at {first}; choose another");
+            return Err(TopologyError::at(node.location, message));
+        }
         match users.entry(topic) {
             Entry::Vacant(entry) => {
                 entry.insert((node, owned));

@@ -1,27 +1,36 @@
 //! The rows that an epoch has touched, decoded, and found by their encoded keys.
 
-use std::hash::BuildHasher;
-use std::ops::Range;
+use std::hash::{BuildHasher, Hasher};
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use millpond_codec::Headers;
+use smallvec::SmallVec;
 
 pub(super) struct Cache<K, V> {
-    index: HashTable<u32>,
+    index: HashTable<Slot>,
     hasher: RandomState,
     pub(super) rows: Vec<Row<K, V>>,
-    /// The encoded keys, end to end.
-    pub(super) keys: Vec<u8>,
     /// Numbers the updates, from 1.
     pub(super) updates: u64,
     /// An estimate of the memory that the rows hold.
     pub(super) bytes: usize,
 }
 
+/// Keeps its hash, so that growing the index visits no row.
+#[derive(Clone, Copy)]
+struct Slot {
+    hash: KeyHash,
+    row: u32,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct KeyHash(u32);
+
 pub(super) struct Row<K, V> {
     pub(super) key: K,
-    pub(super) key_bytes: Range<usize>,
+    /// Inline when short, so that finding a row and changing it cost one cache miss together.
+    pub(super) key_bytes: SmallVec<[u8; 24]>,
     pub(super) value: Option<V>,
     pub(super) timestamp: i64,
     /// Whether the byte store has a value for the key.
@@ -37,31 +46,31 @@ pub(super) struct Row<K, V> {
 impl<K, V> Cache<K, V> {
     pub(super) fn new() -> Self {
         let (index, hasher) = (HashTable::new(), RandomState::default());
-        Self { index, hasher, rows: Vec::new(), keys: Vec::new(), updates: 0, bytes: 0 }
+        Self { index, hasher, rows: Vec::new(), updates: 0, bytes: 0 }
     }
 
     /// The index of a key's row, or else the hash to insert it under.
     #[inline]
-    pub(super) fn find(&self, key: &[u8]) -> Result<usize, u64> {
-        let hash = self.hasher.hash_one(key);
-        let matches = |&at: &u32| &self.keys[self.rows[at as usize].key_bytes.clone()] == key;
-        self.index.find(hash, matches).map(|&at| at as usize).ok_or(hash)
+    pub(super) fn find(&self, key: &[u8]) -> Result<usize, KeyHash> {
+        let mut hasher = self.hasher.build_hasher();
+        hasher.write(key);
+        let hash = KeyHash(hasher.finish() as u32);
+        let matches = |slot: &Slot| *self.rows[slot.row as usize].key_bytes == *key;
+        self.index.find(hash.widen(), matches).map(|slot| slot.row as usize).ok_or(hash)
     }
 
     /// Adds an unchanged row, with the timestamp and the value that the byte store has for it.
     pub(super) fn insert(
         &mut self,
-        hash: u64,
+        hash: KeyHash,
         key: K,
         key_bytes: &[u8],
         stored: Option<(i64, V)>,
     ) -> usize {
-        let Self { index, hasher, rows, keys, .. } = self;
-        let (at, start) = (rows.len(), keys.len());
-        keys.extend_from_slice(key_bytes);
-        rows.push(Row {
+        let at = self.rows.len();
+        self.rows.push(Row {
             key,
-            key_bytes: start..keys.len(),
+            key_bytes: SmallVec::from_slice(key_bytes),
             stored: stored.is_some(),
             timestamp: stored.as_ref().map_or(-1, |&(timestamp, _)| timestamp),
             value: stored.map(|(_, value)| value),
@@ -70,8 +79,8 @@ impl<K, V> Cache<K, V> {
             offset: 0,
             headers: None,
         });
-        let rehash = |&at: &u32| hasher.hash_one(&keys[rows[at as usize].key_bytes.clone()]);
-        index.insert_unique(hash, u32::try_from(at).expect("the cache's size is bounded"), rehash);
+        let slot = Slot { hash, row: u32::try_from(at).expect("the cache's size is bounded") };
+        self.index.insert_unique(hash.widen(), slot, |slot| slot.hash.widen());
         at
     }
 
@@ -88,17 +97,21 @@ impl<K, V> Cache<K, V> {
 
     /// Empties the cache, and keeps only about as much room as it has just needed.
     pub(super) fn clear(&mut self) {
-        let (rows, key_bytes) = (self.rows.len(), self.keys.len());
+        let used = self.rows.len();
         self.rows.clear();
-        self.keys.clear();
         self.index.clear();
-        if self.rows.capacity() > 4 * rows {
-            self.rows.shrink_to(rows);
-            self.index.shrink_to(rows, |_| 0);
-        }
-        if self.keys.capacity() > 4 * key_bytes {
-            self.keys.shrink_to(key_bytes);
+        if self.rows.capacity() > 4 * used {
+            self.rows.shrink_to(used);
+            self.index.shrink_to(used, |slot| slot.hash.widen());
         }
         (self.updates, self.bytes) = (0, 0);
+    }
+}
+
+impl KeyHash {
+    /// The table places by the low bits, and filters by the high ones.
+    #[inline]
+    fn widen(self) -> u64 {
+        u64::from(self.0) << 32 | u64::from(self.0)
     }
 }

@@ -78,12 +78,7 @@ impl<K: Send + 'static, V: Send + 'static> TableStore<K, V> {
             };
             if cx.epoch.update_checks == UpdateChecks::AtFlush {
                 apply(&mut row.value);
-            } else if !self.apply_or_undo(
-                cx,
-                &cache.keys[row.key_bytes.clone()],
-                &mut row.value,
-                apply,
-            )? {
+            } else if !self.apply_or_undo(cx, &row.key_bytes, &mut row.value, apply)? {
                 return Ok(());
             }
 
@@ -229,13 +224,8 @@ impl<K: Send + 'static, V: Send + 'static> TableStore<K, V> {
         })
     }
 
-    fn write(
-        &self,
-        cx: &mut Context<'_>,
-        key: &[u8],
-        row: &Row<K, V>,
-        buffer: &mut Vec<u8>,
-    ) -> Outcome {
+    fn write(&self, cx: &mut Context<'_>, row: &Row<K, V>, buffer: &mut Vec<u8>) -> Outcome {
+        let key = &row.key_bytes[..];
         let encoded = self.encode_row(cx, key, row.timestamp, row.value.as_ref(), buffer)?;
         let store = &mut cx.stores[self.index].as_mut().expect("a fed store is open").bytes;
         match encoded {
@@ -275,7 +265,7 @@ impl<K: Send + 'static, V: Send + 'static> Flush for TableStore<K, V> {
             let mut buffer = mem::take(&mut cx.epoch.scratch.value);
             for row in changed.iter().map(|&at| &cache.rows[at]) {
                 cx.origin = origin(row);
-                self.write(cx, &cache.keys[row.key_bytes.clone()], row, &mut buffer)?;
+                self.write(cx, row, &mut buffer)?;
             }
             cx.epoch.scratch.value = buffer;
 

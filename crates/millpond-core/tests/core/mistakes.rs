@@ -31,9 +31,9 @@ fn mistakes_name_their_source_line() {
 fn an_internal_topic_has_one_owner() {
     let twice = |t: &Topology| {
         t.stream(IN).group_by_key().count("same");
-        t.stream(OTHER).group_by_key().count("same");
+        t.stream(OTHER).group_by_key().count("Same");
     };
-    refused(twice, &["`same` is taken"]);
+    refused(twice, &["`Same` is taken"]);
     let written = |t: &Topology| t.stream(IN).repartition("r").to("test-r-repartition");
     refused(written, &["is taken"]);
 }
