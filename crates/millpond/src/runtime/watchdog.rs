@@ -15,11 +15,24 @@ const LOOKS: u32 = 10;
 pub(super) struct Pulse {
     probe: Arc<StepProbe>,
     is_in_steps: AtomicBool,
+    excuse: Excuse,
+}
+
+/// Marks the times when a record waits for Kafka, which may be away for any length of time.
+#[derive(Clone, Default)]
+pub(super) struct Excuse(Arc<AtomicBool>);
+
+impl Excuse {
+    pub(super) fn during(&self, wait: impl FnOnce()) {
+        self.0.store(true, Ordering::Relaxed);
+        wait();
+        self.0.store(false, Ordering::Relaxed);
+    }
 }
 
 impl Pulse {
-    pub(super) fn new(probe: &Arc<StepProbe>) -> Self {
-        Self { probe: Arc::clone(probe), is_in_steps: AtomicBool::new(false) }
+    pub(super) fn new(probe: &Arc<StepProbe>, excuse: Excuse) -> Self {
+        Self { probe: Arc::clone(probe), is_in_steps: AtomicBool::new(false), excuse }
     }
 
     /// Runs something that calls users' code.
@@ -31,7 +44,8 @@ impl Pulse {
     }
 
     fn busy_with(&self) -> Option<usize> {
-        self.is_in_steps.load(Ordering::Relaxed).then(|| self.probe.records())
+        let is_excused = self.excuse.0.load(Ordering::Relaxed);
+        (self.is_in_steps.load(Ordering::Relaxed) && !is_excused).then(|| self.probe.records())
     }
 }
 

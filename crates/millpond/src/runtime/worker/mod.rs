@@ -22,7 +22,7 @@ use turns::Turns;
 
 use super::commit::{Commit, Committer, Pending, Written, tenure_ended};
 use super::lease::{Lease, Tenure};
-use super::watchdog::Pulse;
+use super::watchdog::{Excuse, Pulse};
 use super::{Shared, yield_now};
 use crate::{Error, ErrorKind, Result};
 
@@ -81,13 +81,14 @@ impl Worker {
             error_policy: shared.config.error_policy,
             round_trip_updates: false,
         };
-        let outlet = WorkerOutlet::new(Arc::clone(&shared), committer.clone());
+        let excuse = Excuse::default();
+        let outlet = WorkerOutlet::new(Arc::clone(&shared), committer.clone(), excuse.clone());
         let epoch = Epoch::new(Arc::clone(&shared.plan), settings, pool, Box::new(outlet))?;
         let now = shared.platform().now();
         Ok(Self {
             lease: shared.lease.subscribe(),
             is_paused: shared.is_paused.subscribe(),
-            pulse: Arc::new(Pulse::new(epoch.probe())),
+            pulse: Arc::new(Pulse::new(epoch.probe(), excuse)),
             tenure: Tenure::default(),
             turns: Turns::default(),
             in_flight: None,

@@ -7,6 +7,7 @@ use millpond_core::epoch::{Outlet, PartitionBatches, TopicShape};
 use tokio::sync::oneshot;
 
 use crate::runtime::commit::Committer;
+use crate::runtime::watchdog::Excuse;
 use crate::runtime::{Shared, topics};
 use crate::{Error, ErrorKind, Result};
 
@@ -18,12 +19,13 @@ const MISSING_FOR: Duration = Duration::from_millis(200);
 pub(super) struct WorkerOutlet {
     shared: Arc<Shared>,
     committer: Committer,
+    excuse: Excuse,
     last_missing: Option<(String, Instant)>,
 }
 
 impl WorkerOutlet {
-    pub(super) fn new(shared: Arc<Shared>, committer: Committer) -> Self {
-        Self { shared, committer, last_missing: None }
+    pub(super) fn new(shared: Arc<Shared>, committer: Committer, excuse: Excuse) -> Self {
+        Self { shared, committer, excuse, last_missing: None }
     }
 
     /// Gives `None` on a host that cannot block.
@@ -32,7 +34,8 @@ impl WorkerOutlet {
         work: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Option<Result<T>> {
         let (done, mut outcome) = oneshot::channel();
-        self.shared.host.block_on(Box::pin(async move { drop(done.send(work.await)) }));
+        let work = Box::pin(async move { drop(done.send(work.await)) });
+        self.excuse.during(|| self.shared.host.block_on(work));
         outcome.try_recv().ok()
     }
 }
