@@ -101,11 +101,13 @@ impl From<TopologyError> for Error {
 #[doc(hidden)]
 impl From<millpond_kafka::Error> for Error {
     fn from(error: millpond_kafka::Error) -> Self {
-        use millpond_kafka::Error::{CorruptBatch, LogTruncated, MalformedMember, Refused};
+        use millpond_kafka::Error::{
+            CorruptBatch, LogTruncated, MalformedMember, Refused, TopicGone,
+        };
         const INCONSISTENT_GROUP_PROTOCOL: i16 = 23;
         let kind = match error {
             CorruptBatch { .. } => ErrorKind::Record,
-            LogTruncated { .. } => ErrorKind::DataLoss,
+            LogTruncated { .. } | TopicGone { .. } => ErrorKind::DataLoss,
             MalformedMember { .. } => ErrorKind::Group,
             Refused { code, .. } if code.number() == INCONSISTENT_GROUP_PROTOCOL => {
                 ErrorKind::Group

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use millpond_core::epoch::TopicShape;
 use millpond_core::plan::{Layout, OutputKind, OutputPlan};
-use millpond_kafka::{Client, NewTopic, Recovery, TopicInfo, TopicPartition};
+use millpond_kafka::{Client, NewTopic, Recovery, Stability, TopicInfo, TopicPartition};
 use tokio::sync::{Notify, watch};
 
 use super::Shared;
@@ -79,6 +79,7 @@ pub(super) async fn prepare(shared: &Shared) -> Result<()> {
                 .collect(),
         })
         .collect();
+    warn_of_empty_stores(shared, &layout, &found).await?;
     for topic in &new_topics {
         tracing::info!(topic.name, topic.partitions, replicas, "creating an internal topic");
     }
@@ -87,6 +88,39 @@ pub(super) async fn prepare(shared: &Shared) -> Result<()> {
     let topics = Arc::new(survey(shared).await?);
     shared.catalog.first.get_or_init(|| Arc::clone(&topics));
     shared.catalog.latest.send_replace(Some(topics));
+    Ok(())
+}
+
+/// Whether the group has an offset for any of the user's topics.
+pub(super) async fn has_committed_input(shared: &Shared, layout: &Layout) -> Result<bool> {
+    let Shared { client, plan, application_id: group, .. } = shared;
+    let mut partitions = Vec::new();
+    for input in plan.inputs().filter(|input| !input.internal) {
+        let numbers = 0..layout.partitions(&input.topic);
+        partitions.extend(numbers.map(|at| TopicPartition::new(Arc::clone(&input.topic), at)));
+    }
+    Ok(!client.committed_offsets(group, &partitions, Stability::Latest).await?.is_empty())
+}
+
+/// A store that is new looks the same as one whose changelog was deleted, so this cannot refuse.
+async fn warn_of_empty_stores(
+    shared: &Shared,
+    layout: &Layout,
+    found: &BTreeMap<String, TopicInfo>,
+) -> Result<()> {
+    let changelogs = shared.plan.stores().filter_map(|store| store.changelog.as_deref());
+    let missing: Vec<_> = changelogs.filter(|&topic| !found.contains_key(topic)).collect();
+    if missing.is_empty() || !has_committed_input(shared, layout).await? {
+        return Ok(());
+    }
+    // Those offsets may be from an instance that has only just created the topics.
+    let found = shared.client.topics(&missing).await?;
+    for topic in missing.into_iter().filter(|&topic| !found.contains_key(topic)) {
+        tracing::warn!(
+            "`{topic}` does not exist, so its store starts empty, without the input that this \
+             application has already read. That is expected only of a new store"
+        );
+    }
     Ok(())
 }
 

@@ -8,7 +8,7 @@ use millpond_core::plan::{InputPlan, SubTopology};
 use millpond_kafka::{Client, OffsetQuery, Stability, TopicPartition};
 
 use crate::runtime::Shared;
-use crate::runtime::topics::Topics;
+use crate::runtime::topics::{Topics, has_committed_input};
 use crate::{Error, ErrorKind, OffsetReset, Result};
 
 pub(super) struct Start {
@@ -104,18 +104,14 @@ async fn are_new_repartitions(
     topics: &Topics,
     inputs: &[TopicPartition],
 ) -> Result<bool> {
-    let Shared { client, plan, application_id: group, .. } = shared;
-    let mut of_user = Vec::new();
-    for InputPlan { topic, .. } in plan.inputs().filter(|input| !input.internal) {
-        let numbers = 0..topics.layout.partitions(topic);
-        of_user.extend(numbers.map(|at| TopicPartition::new(Arc::clone(topic), at)));
-    }
-    if inputs.iter().any(|input| of_user.contains(input)) {
+    let is_internal =
+        |at: &TopicPartition| shared.plan.inputs().any(|it| it.internal && it.topic == at.topic);
+    if !inputs.iter().all(is_internal) {
         return Ok(false);
     }
-    let starts = client.list_offsets(inputs, OffsetQuery::Earliest).await?;
+    let starts = shared.client.list_offsets(inputs, OffsetQuery::Earliest).await?;
     Ok(starts.values().all(|&start| start == 0)
-        && !client.committed_offsets(group, &of_user, Stability::Latest).await?.is_empty())
+        && has_committed_input(shared, &topics.layout).await?)
 }
 
 fn offsets_are_gone(group: &str, changelog: &TopicPartition, input: &TopicPartition) -> Error {
