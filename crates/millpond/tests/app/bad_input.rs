@@ -142,3 +142,14 @@ fn a_new_app_starts_where_the_reset_policy_says_and_only_once() {
     kafka.run(copying, &latest);
     assert_eq!(kafka.table("out", text), rows([("while stopped", "")]));
 }
+
+#[test]
+fn state_of_another_type_stops_the_app_even_when_skipping() {
+    let kafka = Kafka::any(1);
+    kafka.send_pairs(&[("k", "text")]);
+    kafka.run(editing(false), &kafka.config());
+    kafka.send_pairs(&[("k", "")]);
+    let config = kafka.config().error_policy(ErrorPolicy::Skip);
+    let error = kafka.start(numbering_in(millpond::Store::new("rows")), &config).failure();
+    assert_error(&error, ErrorKind::State, &["key \"k\"", "store `rows`", "new store name"]);
+}

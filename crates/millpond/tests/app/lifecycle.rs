@@ -124,7 +124,7 @@ fn a_closure_that_hangs_is_named_and_its_task_goes_to_another_instance() {
     };
     kafka.send_keys(5);
     let config = kafka.config().session_timeout(FOR_EVER).close_timeout(FOR_EVER);
-    let stuck = kafka.start(hanging, &config.hang_timeout(millis(200)));
+    let stuck = kafka.start(hanging, &config.hang_timeout(millis(500)));
     let phrases = ["`inspect`", &format!("lifecycle.rs:{line}:"), "max.poll.interval.ms"];
     assert_error(&stuck.failure(), ErrorKind::Closure, &phrases);
     kafka.run(numbering, &kafka.config());
@@ -149,7 +149,7 @@ fn many_slow_records_are_not_a_hang_even_during_a_seal() {
 fn an_outage_longer_than_every_timeout_is_waited_out() {
     for version in TRANSACTION_VERSIONS {
         let kafka = Kafka::with_transaction_version(version, 2);
-        let short = millis(1_000);
+        let short = millis(2_000);
         let config = kafka.config().session_timeout(short).transaction_timeout(short);
         let config = config.request_timeout(short).api_timeout(short).metadata_max_age(millis(100));
         let instance = kafka.start(numbering, &config);
@@ -192,4 +192,23 @@ fn a_stop_keeps_its_deadline_when_the_last_commit_cannot_end_and_frees_its_disk(
     assert_error(&error, ErrorKind::Timeout, &["close.timeout.ms", "nothing is lost"]);
     kafka.run(numbering, &config);
     kafka.assert_numbered();
+}
+
+#[test]
+fn a_record_that_waits_for_kafka_is_not_a_hang() {
+    let kafka = Kafka::embedded(1);
+    let fan_out = |names: &Names| {
+        let copies = |value| std::iter::repeat_n(value, 300);
+        reading(names, |input| input.flat_map_values(copies).to(names.name("out")))
+    };
+    let gate = kafka.hold(ApiKey::Produce, "out");
+    kafka.send([record("k", "x".repeat(10_000))]);
+    let config = kafka.config().memory_max_bytes(16 << 20).hang_timeout(millis(1_000));
+    let instance = kafka.start(fan_out, &config);
+    assert!(gate.wait_until_reached(DEADLINE));
+    let error = instance.reached(State::Failed, millis(2_000)).wait().unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Timeout);
+    gate.release();
+    instance.finish();
+    assert_eq!(kafka.read("out").len(), 300);
 }

@@ -9,6 +9,7 @@ mod group;
 mod harness;
 mod lifecycle;
 mod local_state;
+mod memory;
 mod moving;
 #[cfg(unix)]
 mod process;

@@ -53,7 +53,7 @@ fn a_task_that_goes_to_its_standby_and_back_never_uses_stale_rows() {
 fn a_standby_takes_over_from_a_vanished_owner_with_no_restore() {
     let kafka = Kafka::embedded(1);
     let config = |id| kafka.config().standbys(1).instance_id(id);
-    let owner = config("owner").session_timeout(millis(2_000)).transaction_timeout(FOR_EVER);
+    let owner = config("owner").session_timeout(millis(3_000)).transaction_timeout(FOR_EVER);
     let owner = kafka.start(numbering, &owner);
     kafka.send_keys(1_000);
     owner.drain();

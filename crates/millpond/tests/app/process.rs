@@ -176,3 +176,48 @@ fn a_program_that_fails_says_why_and_exits() {
     assert_eq!(child.exit_status().code(), Some(1));
     assert_says(&child.stderr(), &["damaged process id", "Error: the value", "now Failed"]);
 }
+
+#[test]
+fn a_second_signal_skips_the_handover() {
+    let program = Program::new(main);
+    let kafka = Kafka::embedded(1);
+    let mut variables = variables(&kafka);
+    variables.push(("MILLPOND_HANDOVER_TIMEOUT_MS", FOR_EVER.as_millis().to_string()));
+    let mut child = program.spawn(&variables);
+    kafka.send_keys(100);
+    kafka.wait_until_consumed();
+    let heir = kafka.start(numbering, &kafka.config().acceptable_recovery_lag(0));
+    heir.wait_for_tasks(0, 0);
+    let gate = kafka.hold(ApiKey::Fetch, CHANGELOG);
+    child.signal("TERM");
+    assert!(gate.wait_until_reached(DEADLINE));
+    child.signal("INT");
+    assert!(child.exit_status().success());
+    gate.release();
+    kafka.send_keys(100);
+    heir.drain();
+    kafka.assert_numbered();
+}
+
+#[test]
+fn at_least_once_may_repeat_work_after_a_kill_but_loses_none() {
+    let program = Program::new(main);
+    let kafka = Kafka::embedded(1);
+    let mut variables = variables(&kafka);
+    variables.push(("MILLPOND_PROCESSING_GUARANTEE", "at_least_once".to_owned()));
+    let mut child = program.spawn(&variables);
+    kafka.send_keys(1);
+    kafka.wait_until_consumed();
+    // After the output, and then after the changelog too.
+    let steps: [(_, fn(_) -> _); 2] =
+        [(ApiKey::Produce, Action::HoldReply), (ApiKey::OffsetCommit, Action::HoldRequest)];
+    for (step, hold) in steps {
+        let gate = hold_next(&kafka, step, hold);
+        kafka.send_keys(1);
+        assert!(gate.wait_until_reached(DEADLINE), "{step:?}");
+        child.kill();
+        child = program.spawn(&variables);
+        kafka.wait_until_consumed();
+    }
+    assert_eq!(kafka.numbers(), rows([("k0", [1, 2, 2, 3, 4])]));
+}

@@ -1,6 +1,6 @@
 //! Internal topics, and topics that change.
 
-use millpond::{ErrorKind, OffsetReset, State};
+use millpond::{ErrorKind, OffsetReset, State, Topic, Topology};
 use millpond_broker::{ApiKey, Broker};
 use millpond_kafka::OffsetQuery;
 
@@ -24,7 +24,7 @@ fn internal_topics_get_the_replicas_of_the_best_input_unless_configured() {
         kafka.broker().create_topic(&kafka.name("safe"), 1);
         let build = |names: &Names| {
             let topology = word_count(names);
-            let safe = millpond::Topic::<String, String>::named(names.name("safe"));
+            let safe = Topic::<String, String>::named(names.name("safe"));
             topology.stream(safe).for_each(|_, _| {});
             topology
         };
@@ -162,4 +162,44 @@ fn a_changelog_recreated_under_a_running_app_stops_it() {
     kafka.broker().delete_topic(&kafka.name(CHANGELOG));
     kafka.create(CHANGELOG, 1, &[("cleanup.policy", "compact")]);
     assert_error(&instance.failure(), ErrorKind::DataLoss, &[CHANGELOG, "was deleted"]);
+}
+
+#[test]
+fn a_narrower_input_that_grows_joins_the_tasks_that_already_run() {
+    let kafka = Kafka::any(1);
+    kafka.create("wide", 3, &[]);
+    let both = |names: &Names| {
+        let topology = Topology::new();
+        let inputs = ["in", "wide"].map(|it| Topic::<String, String>::named(names.name(it)));
+        topology.stream_all(inputs).to(names.name("out"));
+        topology
+    };
+    let instance = kafka.start(both, &kafka.config().metadata_max_age(millis(50)));
+    instance.reach(State::CaughtUp);
+    kafka.grow("in", 3);
+    kafka.send_keys(30);
+    instance.drain();
+    assert_eq!(kafka.read("out").len(), 30);
+}
+
+#[test]
+fn an_input_recreated_under_a_running_app_stops_it() {
+    for version in TRANSACTION_VERSIONS {
+        let kafka = Kafka::with_transaction_version(version, 1);
+        let instance = kafka.start(copying, &kafka.config().metadata_max_age(millis(50)));
+        kafka.send_keys(5);
+        instance.drain();
+        kafka.broker().delete_topic(&kafka.name("in"));
+        kafka.create("in", 1, &[]);
+        assert_error(&instance.failure(), ErrorKind::DataLoss, &[&kafka.name("in"), "was deleted"]);
+    }
+}
+
+#[test]
+fn a_changelog_that_has_to_be_created_for_an_app_with_a_past_is_warned_of() {
+    let kafka = Kafka::any(1);
+    kafka.send_keys(1);
+    kafka.run(copying, &kafka.config());
+    let log = kafka.run(numbering, &kafka.config()).log();
+    assert_says(&log, &["WARN", &kafka.name(CHANGELOG), "its store starts empty"]);
 }
