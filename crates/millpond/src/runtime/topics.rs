@@ -63,7 +63,13 @@ impl Catalog {
 
 /// Checks the user's topics, and creates or checks the internal ones.
 pub(super) async fn prepare(shared: &Shared) -> Result<()> {
-    let found = look_up(shared).await?;
+    // Short, since a misspelt name is reported only after it.
+    const PATIENCE: Duration = Duration::from_secs(2);
+    let is_users = |topic: &str| {
+        let mut outputs = shared.plan.outputs.iter();
+        !outputs.any(|output| &*output.topic == topic && output.kind != OutputKind::Results)
+    };
+    let found = look_up_patiently(shared, PATIENCE, is_users).await?;
     let layout = Layout::new(&shared.plan, |topic| Some(found.get(topic)?.partitions))?;
     let inputs = shared.plan.inputs().filter(|input| !input.internal);
     let best_replicated = inputs.map(|input| found[&*input.topic].replicas).max();
@@ -179,17 +185,27 @@ async fn survey(shared: &Shared) -> Result<Topics> {
     Ok(Topics { layout, written })
 }
 
-/// A broker that has just started, or just heard of a topic, may not list it yet.
 async fn look_up_all(shared: &Shared) -> Result<BTreeMap<String, TopicInfo>> {
     const PATIENCE: Duration = Duration::from_secs(5);
-    let deadline = shared.platform().now() + PATIENCE;
+    let found = look_up_patiently(shared, PATIENCE, |_| true).await?;
+    match names(shared).find(|topic| !found.contains_key(&***topic)) {
+        Some(gone) => Err(deleted(gone)),
+        None => Ok(found),
+    }
+}
+
+/// A broker that has just started, or just heard of a topic, may not list it yet.
+async fn look_up_patiently(
+    shared: &Shared,
+    patience: Duration,
+    is_expected: impl Fn(&str) -> bool,
+) -> Result<BTreeMap<String, TopicInfo>> {
+    let deadline = shared.platform().now() + patience;
     loop {
         let found = look_up(shared).await?;
-        let Some(gone) = names(shared).find(|topic| !found.contains_key(&***topic)) else {
+        let is_whole = names(shared).all(|it| found.contains_key(&**it) || !is_expected(it));
+        if is_whole || shared.platform().now() > deadline {
             return Ok(found);
-        };
-        if shared.platform().now() > deadline {
-            return Err(deleted(gone));
         }
         shared.platform().sleep(Duration::from_millis(100)).await;
     }
