@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::config::MAX_WORKERS;
+use crate::assign::MAX_WORKERS;
 use crate::{Config, Error, ErrorKind, Result};
 
 const MIB: usize = 1 << 20;

@@ -1,7 +1,8 @@
 //! What members tell the group's leader, and what it answers.
 //!
 //! Each message is a version byte and then `postcard`, so any change to these types needs a new
-//! version, and a release must go on reading the versions before its own.
+//! version, and a release must go on reading the versions before its own. A broker stores all
+//! members' messages in one record of at most 1 MB, so every byte counts.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -11,12 +12,9 @@ use millpond_core::task::TaskId;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::config::MAX_WORKERS;
+use super::limits;
 
 const VERSION: u8 = 1;
-
-/// The most input partitions that an application may have.
-const MAX_PARTITIONS: i64 = 200_000;
 
 /// What an instance says when it joins.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -34,6 +32,7 @@ pub(crate) struct Member {
     pub(crate) address: Option<String>,
     /// It is stopping, and wants its tasks taken over.
     pub(crate) leaving: bool,
+    #[serde(with = "named_after_first_input")]
     pub(crate) sub_topologies: BTreeMap<String, SubTopologyInfo>,
     #[serde(with = "by_sub_topology")]
     pub(crate) tasks: BTreeMap<TaskId, Holding>,
@@ -51,16 +50,22 @@ pub(crate) struct SubTopologyInfo {
 
 /// What a member has of a task.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(from = "PackedHolding", into = "PackedHolding")]
 pub(crate) struct Holding {
     /// It may still commit for the task, so no one else may have it.
     pub(crate) owned: bool,
     /// Its last orders were to [receive](Duty::Receive) the task.
     pub(crate) incoming: bool,
+    /// Its last orders were to be a [standby](Duty::Standby).
+    pub(crate) standby: bool,
     /// Its copy is within the acceptable lag.
     pub(crate) caught_up: bool,
     /// How far its copy goes, summed over the stores, if it has one.
     pub(crate) offset: Option<i64>,
 }
+
+/// A holding's flags as the bits of one byte, and its offset.
+type PackedHolding = (u8, Option<i64>);
 
 /// Enough about an instance to fence its producers.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -126,25 +131,13 @@ pub(crate) trait Message: Serialize + DeserializeOwned {
 
 impl Message for Member {
     fn check(&self) -> Result<(), String> {
-        let counts = || self.sub_topologies.values().flat_map(|sub| &sub.inputs).map(|&(_, n)| n);
-        if counts().any(|count| count < 0) || counts().map(i64::from).sum::<i64>() > MAX_PARTITIONS
-        {
-            return Err(format!("lists more than the limit of {MAX_PARTITIONS} input partitions"));
-        }
-        check_workers(self.peers.iter().map(|peer| peer.workers).chain([self.workers]))
+        limits::check_member(self)
     }
 }
 
 impl Message for Orders {
     fn check(&self) -> Result<(), String> {
-        check_workers(self.peers.iter().map(|peer| peer.workers))
-    }
-}
-
-fn check_workers(mut counts: impl Iterator<Item = usize>) -> Result<(), String> {
-    match counts.all(|workers| (1..=MAX_WORKERS).contains(&workers)) {
-        true => Ok(()),
-        false => Err("is malformed (a worker count is out of range)".to_owned()),
+        limits::check_peers(&self.peers)
     }
 }
 
@@ -161,6 +154,20 @@ impl Holding {
     }
 }
 
+impl From<Holding> for PackedHolding {
+    fn from(Holding { owned, incoming, standby, caught_up, offset }: Holding) -> Self {
+        let flags = (0..).zip([owned, incoming, standby, caught_up]);
+        (flags.map(|(bit, is_set)| u8::from(is_set) << bit).sum(), offset)
+    }
+}
+
+impl From<PackedHolding> for Holding {
+    fn from((flags, offset): PackedHolding) -> Self {
+        let [owned, incoming, standby, caught_up] = [0, 1, 2, 3].map(|bit| flags >> bit & 1 == 1);
+        Self { owned, incoming, standby, caught_up, offset }
+    }
+}
+
 impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
@@ -172,7 +179,7 @@ impl fmt::Display for Reason {
     }
 }
 
-/// Writes each sub-topology's name once. A broker stores all members' messages in one record.
+/// Writes each sub-topology's name once, and not with each task.
 mod by_sub_topology {
     use std::sync::Arc;
 
@@ -200,5 +207,37 @@ mod by_sub_topology {
             tasks.extend(values.into_iter().map(|(at, value)| (TaskId::new(&name, at), value)));
         }
         Ok(tasks)
+    }
+}
+
+/// Leaves out a sub-topology's name where it is that of its first input.
+mod named_after_first_input {
+    use serde::{Deserializer, Serializer};
+
+    use super::{BTreeMap, Deserialize, SubTopologyInfo};
+
+    type SubTopologies = BTreeMap<String, SubTopologyInfo>;
+
+    pub(super) fn serialize<S: Serializer>(
+        subs: &SubTopologies,
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
+        let entries =
+            subs.iter().map(|(name, info)| ((name != first_input(info)).then_some(name), info));
+        serializer.collect_seq(entries)
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<SubTopologies, D::Error> {
+        let entries =
+            Vec::<(Option<String>, SubTopologyInfo)>::deserialize(deserializer)?.into_iter();
+        Ok(entries
+            .map(|(name, info)| (name.unwrap_or_else(|| first_input(&info).to_owned()), info))
+            .collect())
+    }
+
+    fn first_input(info: &SubTopologyInfo) -> &str {
+        info.inputs.first().map_or("", |(topic, _)| topic)
     }
 }

@@ -4,6 +4,9 @@
 //! Then each task takes one safe step towards it: its target catches up, its owner lets go, and only
 //! a later round gives it out again.
 
+mod balance;
+mod cycle;
+mod limits;
 mod message;
 mod quota;
 mod standby;
@@ -13,6 +16,7 @@ mod tests;
 
 use std::collections::BTreeMap;
 
+pub(crate) use limits::{Census, MAX_PEERS, MAX_STANDBYS, MAX_WORKERS};
 pub(crate) use message::{Duty, Holding, Member, Message, Orders, Peer, Reason, SubTopologyInfo};
 use millpond_core::task::TaskId;
 
@@ -23,13 +27,14 @@ struct Standing<'a> {
     /// The members that could run it, and are staying.
     candidates: &'a [usize],
     owner: Option<usize>,
+    /// In the order of the members.
     holdings: Vec<(usize, Holding)>,
 }
 
 impl Standing<'_> {
     fn holding(&self, member: usize) -> Holding {
-        let found = self.holdings.iter().find(|&&(holder, _)| holder == member);
-        found.map(|&(_, holding)| holding).unwrap_or_default()
+        let found = self.holdings.binary_search_by_key(&member, |&(holder, _)| holder);
+        found.map(|at| self.holdings[at].1).unwrap_or_default()
     }
 
     fn is_candidate(&self, member: usize) -> bool {
@@ -43,20 +48,25 @@ impl Standing<'_> {
 
     /// The candidate that would restore least, if any has a copy.
     fn best_copy(&self) -> Option<usize> {
-        let copies = self
-            .holdings
-            .iter()
-            .filter(|(member, holding)| holding.offset.is_some() && self.is_candidate(*member));
-        copies.max_by_key(|(_, holding)| holding.freshness()).map(|&(member, _)| member)
+        self.freshest(|holding| holding.offset.is_some())
     }
 
-    /// Where it would be if balance did not matter.
+    /// Where it would end up if balance did not matter.
     fn home(&self) -> Option<usize> {
-        let awaiting = self.holdings.iter().find(|&&(member, holding)| {
-            holding.incoming && self.is_candidate(member) && self.is_ready_on(member)
-        });
+        self.keeper().or_else(|| self.best_copy())
+    }
+
+    /// Its heir, or else its owner if that is staying. A move that is under way counts as made, so
+    /// that each round confirms the last one's target.
+    fn keeper(&self) -> Option<usize> {
         let owner = self.owner.filter(|&owner| self.is_candidate(owner));
-        owner.or(awaiting.map(|&(member, _)| member)).or_else(|| self.best_copy())
+        self.freshest(|holding| holding.incoming).or(owner)
+    }
+
+    fn freshest(&self, qualifies: impl Fn(&Holding) -> bool) -> Option<usize> {
+        let holdings = self.holdings.iter();
+        let able = holdings.filter(|(member, it)| qualifies(it) && self.is_candidate(*member));
+        able.max_by_key(|(_, holding)| holding.freshness()).map(|&(member, _)| member)
     }
 }
 
@@ -90,7 +100,7 @@ pub(crate) fn assign(members: &[Member]) -> Vec<BTreeMap<TaskId, Duty>> {
     for (tasks, quotas) in groups.iter().zip(quotas) {
         for (task, target) in tasks.iter().zip(target::targets(tasks, quotas)) {
             step(members, task, target, &mut duties);
-            placed.push((task, target));
+            placed.extend(target.map(|target| (task, target)));
         }
     }
     standby::place(members, &placed, &mut duties);

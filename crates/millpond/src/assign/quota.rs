@@ -1,7 +1,9 @@
 //! How many tasks of each sub-topology each member should run.
 
-use std::cmp::Ordering;
+use std::collections::BTreeMap;
 
+use super::balance::Load;
+use super::cycle::{Edge, negative_cycle};
 use super::{Member, Standing};
 
 /// One member's part of one sub-topology.
@@ -11,8 +13,27 @@ struct Share {
     least: usize,
     most: usize,
     /// The tasks that would stay with it if nothing moved.
+    keeps: usize,
+    /// Those, and the tasks that must move and whose best copy it has.
     has: usize,
     gets: usize,
+}
+
+impl Share {
+    /// What its `nth` task costs. Fewer moves come first, and then fewer restores.
+    fn cost(&self, nth: usize) -> i64 {
+        const MOVE: i64 = 1 << 20;
+        MOVE * i64::from(nth > self.keeps) + i64::from(nth > self.has)
+    }
+
+    /// What one task fewer would cost, if rounding allows it.
+    fn cost_to_give(&self) -> Option<i64> {
+        (self.gets > self.least).then(|| -self.cost(self.gets))
+    }
+
+    fn cost_to_take(&self) -> Option<i64> {
+        (self.gets < self.most).then(|| self.cost(self.gets + 1))
+    }
 }
 
 struct Table<'a> {
@@ -31,7 +52,10 @@ pub(super) fn quotas(members: &[Member], groups: &[Vec<Standing<'_>>]) -> Vec<Ve
     for (row, tasks) in groups.iter().enumerate() {
         table.add_up_to(row, tasks.len());
     }
-    while table.even_out() {}
+    table.even_out();
+    while table.save_moves() {
+        table.even_out();
+    }
     table.shares.iter().map(|row| row.iter().map(|share| share.gets).collect()).collect()
 }
 
@@ -39,6 +63,9 @@ fn shares(members: &[Member], tasks: &[Standing<'_>]) -> Vec<Share> {
     let mut shares = vec![Share::default(); members.len()];
     for home in tasks.iter().filter_map(Standing::home) {
         shares[home].has += 1;
+    }
+    for keeper in tasks.iter().filter_map(Standing::keeper) {
+        shares[keeper].keeps += 1;
     }
     let candidates = tasks.first().map_or(&[][..], |task| task.candidates);
     let workers: usize = candidates.iter().map(|&at| members[at].workers).sum();
@@ -56,52 +83,51 @@ impl Table<'_> {
         let given: usize = self.shares[row].iter().map(|share| share.gets).sum();
         let everyone = 0..self.members.len();
         for _ in tasks..given {
-            let able = everyone.clone().filter(|&at| self.can_give(row, at));
-            let busiest = able.max_by(|&a, &b| self.compare((a, 0), (b, 0)));
+            let able = everyone.clone().filter(|&at| self.shares[row][at].cost_to_give().is_some());
+            let busiest = able.max_by(|&a, &b| self.compare(a, b));
             self.change(row, busiest.expect("the rounded-down shares fit"), -1);
         }
         for _ in given..tasks {
-            let able = everyone.clone().filter(|&at| self.can_take(row, at));
-            let Some(idlest) = able.min_by(|&a, &b| self.compare((a, 1), (b, 1))) else { return };
+            let able = everyone.clone().filter(|&at| self.shares[row][at].cost_to_take().is_some());
+            let Some(idlest) = able.min_by(|&a, &b| self.compare_as_takers(a, b)) else { return };
             self.change(row, idlest, 1);
         }
     }
 
-    /// One pass of giving rounded-up shares to members that would still be less busy than the giver.
-    fn even_out(&mut self) -> bool {
-        let mut by_load: Vec<_> = (0..self.members.len()).collect();
-        by_load.sort_by(|&a, &b| self.compare((a, 0), (b, 0)));
-        let mut moved = false;
-        for &from in by_load.iter().rev() {
-            for &to in &by_load {
-                if self.compare((to, 1), (from, 0)).is_lt()
-                    && let Some(row) = self.cheapest_row(from, to)
-                {
-                    self.change(row, from, -1);
-                    self.change(row, to, 1);
-                    moved = true;
-                }
+    /// Finds a chain of exchanges that costs less and leaves the balance as good, and makes it.
+    ///
+    /// The graph's nodes are the members, then the sub-topologies, then levels. A share passes from
+    /// member to member through its sub-topology. A level lets two members trade totals, if they
+    /// have as many workers and are one task apart.
+    fn save_moves(&mut self) -> bool {
+        let first_row = self.members.len();
+        let first_level = first_row + self.shares.len();
+        let mut edges = Vec::new();
+        for (row, shares) in (first_row..).zip(&self.shares) {
+            for (member, share) in shares.iter().enumerate() {
+                edges.extend(share.cost_to_give().map(|cost| Edge { from: member, to: row, cost }));
+                edges.extend(share.cost_to_take().map(|cost| Edge { from: row, to: member, cost }));
             }
         }
-        moved
-    }
+        let mut levels = BTreeMap::new();
+        for (member, &total) in self.totals.iter().enumerate() {
+            let mut level = |upper_total| {
+                let next = first_level + levels.len();
+                *levels.entry((self.members[member].workers, upper_total)).or_insert(next)
+            };
+            edges.push(Edge { from: level(total), to: member, cost: 0 });
+            edges.push(Edge { from: member, to: level(total + 1), cost: 0 });
+        }
 
-    /// Prefers to cancel or redirect a move over adding one.
-    fn cheapest_row(&self, from: usize, to: usize) -> Option<usize> {
-        let rows = (0..self.shares.len())
-            .filter(|&row| self.can_give(row, from) && self.can_take(row, to));
-        rows.min_by_key(|&row| {
-            let (from, to) = (self.shares[row][from], self.shares[row][to]);
-            u8::from(from.gets <= from.has) + u8::from(to.gets >= to.has)
-        })
-    }
-
-    fn can_give(&self, row: usize, member: usize) -> bool {
-        self.shares[row][member].gets > self.shares[row][member].least
-    }
-
-    fn can_take(&self, row: usize, member: usize) -> bool {
-        self.shares[row][member].gets < self.shares[row][member].most
+        let Some(cycle) = negative_cycle(first_level + levels.len(), &edges) else { return false };
+        for Edge { from, to, .. } in cycle {
+            if (first_row..first_level).contains(&to) {
+                self.change(to - first_row, from, -1);
+            } else if (first_row..first_level).contains(&from) {
+                self.change(from - first_row, to, 1);
+            }
+        }
+        true
     }
 
     fn change(&mut self, row: usize, member: usize, by: isize) {
@@ -109,10 +135,26 @@ impl Table<'_> {
             *count = count.strict_add_signed(by);
         }
     }
+}
 
-    /// Compares two members' tasks per worker, each with some more tasks than it has.
-    fn compare(&self, (a, more_a): (usize, usize), (b, more_b): (usize, usize)) -> Ordering {
-        let scaled_a = (self.totals[a] + more_a) * self.members[b].workers;
-        scaled_a.cmp(&((self.totals[b] + more_b) * self.members[a].workers))
+/// Only rounded-up shares can be passed on.
+impl Load for Table<'_> {
+    fn members(&self) -> &[Member] {
+        self.members
+    }
+
+    fn count(&self, member: usize) -> usize {
+        self.totals[member]
+    }
+
+    fn pass_one(&mut self, from: usize, to: usize) -> bool {
+        let rows = self.shares.iter().enumerate();
+        let costs = rows.filter_map(|(at, row)| {
+            Some((row[from].cost_to_give()? + row[to].cost_to_take()?, at))
+        });
+        let Some((_, row)) = costs.min() else { return false };
+        self.change(row, from, -1);
+        self.change(row, to, 1);
+        true
     }
 }

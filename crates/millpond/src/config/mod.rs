@@ -8,6 +8,7 @@ use std::path::PathBuf;
 
 pub use settings::Config;
 
+use crate::assign::MAX_STANDBYS;
 use crate::{Error, ErrorKind, Result};
 
 /// What survives a failure.
@@ -106,6 +107,9 @@ impl Config {
         if self.replication_factor.is_some_and(|count| count != -1 && count < 1) {
             return refuse("replication.factor must be positive, or -1 for the cluster's default");
         }
+        if self.standbys > MAX_STANDBYS {
+            return refuse(&format!("num.standby.replicas must be at most {MAX_STANDBYS}"));
+        }
         if self.heartbeat_interval > self.session_timeout / 2 {
             return refuse("heartbeat.interval.ms must be at most half of session.timeout.ms");
         }
@@ -145,5 +149,3 @@ impl Config {
         Ok(root.join(application_id))
     }
 }
-
-pub(crate) const MAX_WORKERS: usize = 1024;

@@ -7,12 +7,8 @@ use millpond_kafka::{Assignment, Subscription, TopicPartition};
 
 use super::partitions_of;
 use crate::Guarantee;
-use crate::assign::{Duty, Member, Message, Orders, Peer, assign};
+use crate::assign::{Census, Duty, MAX_PEERS, Member, Message, Orders, Peer, assign};
 use crate::runtime::Shared;
-
-/// Each member remembers this many others, so that the next leader learns of any that vanish.
-/// Telling everyone about everyone would not fit in a large group's record.
-const PEERS: usize = 8;
 
 /// Gives an assignment to each of `joined`, which are member ids with their subscriptions.
 pub(super) fn lead(
@@ -35,7 +31,7 @@ pub(super) fn lead(
         });
         let running = duties.iter().filter(|(_, duty)| matches!(duty, Duty::Run(_)));
         let partitions = partitions_of(member, running.map(|(task, _)| task));
-        let others = members[index + 1..].iter().chain(&members[..index]).take(PEERS);
+        let others = members[index + 1..].iter().chain(&members[..index]).take(MAX_PEERS);
         let peers = others.map(|it| Peer { process: it.process.clone(), workers: it.workers });
         let orders = Orders { refusal: None, duties, peers: peers.collect() };
         assignments.push((id, Assignment { partitions, user_data: orders.encode() }));
@@ -60,12 +56,16 @@ impl Roll {
     fn call(joined: Vec<(String, millpond_kafka::Result<Subscription>)>) -> Self {
         let mut roll = Self::default();
         let mut by_process = BTreeMap::<_, Vec<_>>::new();
-        for (id, subscription) in joined {
-            let (member, owned) = match subscription {
-                Ok(subscription) => (Member::decode(&subscription.user_data), subscription.owned),
-                Err(cause) => (Err(format!("is malformed ({cause})")), Vec::new()),
-            };
-            match member {
+        let read = joined.into_iter().map(|(id, subscription)| match subscription {
+            Ok(subscription) => (id, Member::decode(&subscription.user_data), subscription.owned),
+            Err(cause) => (id, Err(format!("is malformed ({cause})")), Vec::new()),
+        });
+        let mut read = Vec::from_iter(read);
+        // If not all fit the limits, those that are at work stay.
+        read.sort_by_key(|(_, _, owned)| owned.is_empty());
+        let mut census = Census::default();
+        for (id, member, owned) in read {
+            match member.and_then(|member| census.admit(&member).map(|()| member)) {
                 Ok(member) => {
                     by_process.entry(member.process.clone()).or_default().push((id, member, owned))
                 }

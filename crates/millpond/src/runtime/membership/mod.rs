@@ -176,6 +176,7 @@ impl Membership {
                 let holding = Holding {
                     owned: task.is_owned_in(tenure),
                     incoming: orders.duties.get(id) == Some(&Duty::Receive),
+                    standby: orders.duties.get(id) == Some(&Duty::Standby),
                     caught_up: task.copy_is_current,
                     offset: task.copy_offset,
                 };
