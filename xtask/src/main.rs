@@ -13,11 +13,14 @@ enum Task {
     /// Run Apache Kafka on loopback, from its Maven artifacts. Needs Maven and Java 17 or later.
     #[command(subcommand)]
     Kafka(kafka::Command),
+    /// Kill instances and real brokers under load, and check the output with Java's clients.
+    Chaos(kafka::chaos::Command),
 }
 
 fn main() -> ExitCode {
     let result = match Task::parse() {
         Task::Kafka(command) => command.run(),
+        Task::Chaos(command) => command.run(),
     };
     result.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");

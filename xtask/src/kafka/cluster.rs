@@ -64,8 +64,12 @@ impl Cluster {
         Ok(())
     }
 
+    pub(super) fn kill(&self) -> Result<()> {
+        self.nodes().try_for_each(|node| node.kill())
+    }
+
     pub(super) fn destroy(self) -> Result<()> {
-        self.nodes().try_for_each(|node| node.kill())?;
+        self.kill()?;
         fs::remove_dir_all(&self.dir)
             .with_context(|| format!("cannot delete {}", self.dir.display()))
     }
@@ -106,7 +110,7 @@ impl Cluster {
         self.nodes().map(|node| Ok(u16::from(node.pid()?.is_some()))).sum()
     }
 
-    fn is_running(&self) -> Result<bool> {
+    pub(super) fn is_running(&self) -> Result<bool> {
         Ok(self.running_nodes()? > 0)
     }
 

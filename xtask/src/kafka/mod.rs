@@ -1,8 +1,10 @@
 //! `cargo xtask kafka`. Results go to standard output, and progress to standard error.
 
+pub(crate) mod chaos;
 mod cluster;
 mod node;
 mod release;
+mod wait;
 
 use std::env;
 use std::ffi::OsString;
@@ -14,6 +16,8 @@ use clap::{Args, Subcommand, value_parser};
 
 use self::cluster::Cluster;
 use self::release::Release;
+
+const LATEST_RELEASE: &str = "4.4.0";
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -48,7 +52,7 @@ pub(crate) enum Command {
 #[derive(Args)]
 pub(crate) struct Version {
     /// The release of Kafka, 3.3 or later.
-    #[arg(long, default_value = "4.4.0")]
+    #[arg(long, default_value = LATEST_RELEASE)]
     version: String,
 }
 
@@ -81,7 +85,7 @@ impl Command {
             Self::KillBroker(Broker { id, port }) => port.cluster()?.node(id)?.kill()?,
             Self::StartBroker(Broker { id, port }) => port.cluster()?.start_node(id)?,
             Self::Tool { version: Version { version }, class_and_args } => {
-                let mut java = Release::fetch(&version)?.java("warn");
+                let mut java = Release::fetch(&version)?.short_lived_java();
                 let status = java.args(class_and_args).status().context(release::NO_JAVA)?;
                 return Ok(status.code().map_or(ExitCode::FAILURE, |code| (code as u8).into()));
             }

@@ -1,23 +1,21 @@
 //! One broker process, which outlives the command that started it.
 
 use std::fs::{self, File};
+use std::io;
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
-use std::{io, thread};
 
 use anyhow::{Context, Result, bail, ensure};
 
 use super::release::{NO_JAVA, Release};
+use super::wait::wait_until;
 
 /// Any 16 bytes in base 64. These spell `millpond-cluster`.
 const CLUSTER_ID: &str = "bWlsbHBvbmQtY2x1c3Rlcg";
 /// Logged once the broker is unfenced, which can be well after its port opens.
 const READY: &str = "Kafka Server started";
-const PATIENCE: Duration = Duration::from_secs(120);
-const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 pub(super) struct Node {
     dir: PathBuf,
@@ -102,13 +100,4 @@ impl Node {
         java.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
         Ok(java)
     }
-}
-
-fn wait_until(condition: impl Fn() -> Result<bool>) -> Result<()> {
-    let deadline = Instant::now() + PATIENCE;
-    while !condition()? {
-        ensure!(Instant::now() < deadline, "gave up after {PATIENCE:?}");
-        thread::sleep(POLL_INTERVAL);
-    }
-    Ok(())
 }

@@ -55,6 +55,13 @@ impl Release {
         self.jars.join("*")
     }
 
+    /// A `java` command for clients and tools, which would not repay the optimising compiler.
+    pub(super) fn short_lived_java(&self) -> Command {
+        let mut java = self.java("warn");
+        java.arg("-XX:TieredStopAtLevel=1");
+        java
+    }
+
     /// A `java` command that lacks only a main class.
     pub(super) fn java(&self, log_level: &str) -> Command {
         let home = env::var_os("JAVA_HOME").filter(|home| !home.is_empty());
