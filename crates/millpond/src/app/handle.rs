@@ -87,6 +87,8 @@ impl Handle {
     }
 
     /// What happened to the records that this instance has committed since it started.
+    ///
+    /// A commit is counted just after Kafka shows it, so this can trail [`drained`](Self::drained).
     pub fn counts(&self) -> Counts {
         self.shared.board.counts()
     }

@@ -94,8 +94,8 @@ fn a_task_stays_and_works_until_a_joining_instance_has_caught_up() {
     let joiner = kafka.start(numbering, &config());
     assert!(gate.wait_until_reached(DEADLINE));
     kafka.send_keys(100);
-    owner.drain();
-    assert_eq!((owner.active_tasks().len(), owner.counts().processed), (2, 200));
+    wait_until("the owner has done all the work", || owner.counts().processed == 200);
+    assert_eq!(owner.active_tasks().len(), 2);
 
     gate.release();
     joiner.wait_for_tasks(1, 0);
