@@ -1,6 +1,7 @@
 //! Development tasks, run as `cargo xtask`.
 
 mod kafka;
+mod simulate;
 
 use std::process::ExitCode;
 
@@ -15,12 +16,16 @@ enum Task {
     Kafka(kafka::Command),
     /// Kill instances and real brokers under load, and check the output with Java's clients.
     Chaos(kafka::chaos::Command),
+    /// Run whole instances under faults, from seeds. See `cargo xtask simulate --help`.
+    #[command(disable_help_flag = true)]
+    Simulate(simulate::Command),
 }
 
 fn main() -> ExitCode {
     let result = match Task::parse() {
         Task::Kafka(command) => command.run(),
         Task::Chaos(command) => command.run(),
+        Task::Simulate(command) => command.run(),
     };
     result.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");

@@ -71,9 +71,15 @@ impl Cluster {
         self.write().restart_node(node);
     }
 
+    /// Whether a node runs, and so can be made a leader or a coordinator.
+    #[track_caller]
+    pub fn is_running(&self, node: NodeId) -> bool {
+        self.read().nodes.is_running(node)
+    }
+
     #[track_caller]
     fn assert_running(&self, node: NodeId) {
-        assert!(self.read().nodes.is_running(node), "node {node} is stopped");
+        assert!(self.is_running(node), "node {node} is stopped");
     }
 }
 

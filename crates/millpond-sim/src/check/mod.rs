@@ -1,0 +1,49 @@
+//! The invariants, one to a file. Each gives a sentence that says how it was broken.
+
+pub(crate) mod disk;
+pub(crate) mod exits;
+mod offsets;
+mod order;
+mod purge;
+mod results;
+pub(crate) mod settling;
+
+use std::sync::Arc;
+
+use millpond_broker::{Action, ApiKey};
+
+use crate::workloads::Input;
+use crate::world::World;
+
+pub(crate) type Verdict = Result<(), String>;
+
+/// Checks what must hold at every moment, whenever a request may be about to change it.
+pub(crate) fn install(world: &Arc<World>) {
+    let (weak, mut offsets) = (Arc::downgrade(world), offsets::Highest::default());
+    world.cluster.intercept(move |request| {
+        use ApiKey::{DeleteRecords, EndTxn, InitProducerId, LeaveGroup, OffsetCommit};
+        if matches!(
+            request.api,
+            DeleteRecords | EndTxn | InitProducerId | LeaveGroup | OffsetCommit
+        ) && let Some(world) = weak.upgrade()
+        {
+            world.judge(offsets.only_move_forward(&world));
+            world.judge(purge::spares_unread_records(&world));
+        }
+        Action::Pass
+    });
+}
+
+/// Checks outputs and changelogs, once all input has been processed.
+pub(crate) fn against_the_model(world: &World) -> Verdict {
+    for workload in &world.shape.workloads {
+        let input: Vec<_> = world.history(workload.input()).iter().map(Input::read).collect();
+        for expected in workload.model(&input) {
+            let records = world.history(&expected.topic);
+            world.trace.absorb(records.iter().map(|it| (it.offset, &it.value)).collect::<Vec<_>>());
+            results::match_the_model(world, &expected, &records)?;
+            order::is_kept(&input, &expected, &records)?;
+        }
+    }
+    Ok(())
+}

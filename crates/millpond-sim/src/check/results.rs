@@ -1,0 +1,62 @@
+//! Committed output and changelogs equal the model's. At-least-once may repeat work, but not lose it.
+
+use millpond_broker::Record;
+
+use super::Verdict;
+use crate::workloads::{Expected, Outcome, Updates, key_of};
+use crate::world::World;
+
+pub(super) fn match_the_model(world: &World, expected: &Expected, records: &[Record]) -> Verdict {
+    let mut found = Updates::new();
+    for record in records {
+        let outcome = (expected.read)(record.value.as_deref().unwrap_or_default());
+        found.entry(key_of(record)).or_default().push(outcome);
+    }
+    let topic = &expected.topic;
+    if !found.keys().eq(expected.updates.keys()) {
+        let (found, wanted) = (found.keys(), expected.updates.keys());
+        return Err(format!("{topic} has the keys {found:?}, and the model has {wanted:?}"));
+    }
+    for ((key, found), wanted) in found.iter().zip(expected.updates.values()) {
+        let verdict = match (world.shape.is_exactly_once(), expected.may_merge) {
+            (true, false) => are_equal(found, wanted),
+            (true, true) => are_merged_from(found, wanted),
+            (false, _) => lose_nothing(world, found, wanted, expected.may_merge),
+        };
+        verdict.map_err(|problem| format!("in {topic}, key {key} {problem}"))?;
+    }
+    Ok(())
+}
+
+fn are_equal(found: &[Outcome], wanted: &[Outcome]) -> Verdict {
+    match (0..found.len().max(wanted.len())).find(|&at| found.get(at) != wanted.get(at)) {
+        Some(at) => {
+            Err(format!("has {:?} as update {at}, not {:?}", found.get(at), wanted.get(at)))
+        }
+        None => Ok(()),
+    }
+}
+
+fn are_merged_from(found: &[Outcome], wanted: &[Outcome]) -> Verdict {
+    let mut ahead = wanted.iter();
+    if let Some(stray) = found.iter().find(|&update| !ahead.any(|it| it == update)) {
+        return Err(format!("has {stray:?}, which is wrong, repeated or out of order"));
+    }
+    ahead.last().map_or(Ok(()), |last| Err(format!("never reaches {last:?}")))
+}
+
+fn lose_nothing(world: &World, found: &[Outcome], wanted: &[Outcome], may_merge: bool) -> Verdict {
+    let lacks = |among: &[Outcome], one: &Outcome| among.iter().all(|it| it.cause != one.cause);
+    if let Some(stray) = found.iter().find(|update| lacks(wanted, update)) {
+        return Err(format!("has {stray:?}, which no committed input caused"));
+    }
+    let required = if may_merge { &wanted[wanted.len() - 1..] } else { wanted };
+    if let Some(lost) = required.iter().find(|update| lacks(found, update)) {
+        return Err(format!("has lost {lost:?}"));
+    }
+    let last_count = |updates: &[Outcome]| updates.last().and_then(|last| last.count);
+    if last_count(found) < last_count(wanted) && !world.may_have_unfenced_writes() {
+        return Err(format!("ends at {:?}, short of {:?}", found.last(), wanted.last()));
+    }
+    Ok(())
+}
