@@ -39,11 +39,21 @@ pub(super) async fn resolve(
 ) -> Result<Vec<Start>> {
     let partitions = input_partitions(topics, sub, partition);
     let group = &shared.application_id;
-    let committed = shared.client.committed_offsets(group, &partitions, Stability::Stable).await?;
+    let fetch_committed = || shared.client.committed_offsets(group, &partitions, Stability::Stable);
+    let mut committed = fetch_committed().await?;
     if committed.is_empty() {
         check_state_has_offsets(shared, topics, &[(sub, partition)]).await?;
     }
-    let bounds = log_bounds(&shared.client, &partitions).await?;
+    let bounds = loop {
+        let bounds = log_bounds(&shared.client, &partitions).await?;
+        if committed.iter().all(|(at, committed)| committed.offset >= bounds[at].0) {
+            break bounds;
+        }
+        // If this instance has lost the task without knowing, its heir may have read on and purged.
+        if std::mem::replace(&mut committed, fetch_committed().await?) == committed {
+            break bounds;
+        }
+    };
     let inputs = topics.layout.inputs_of(sub, partition).zip(partitions);
     let starts = inputs.map(|((input, plan), partition)| {
         let committed = committed.get(&partition).map(|committed| committed.offset);
