@@ -29,6 +29,7 @@ pub(super) struct Membership {
     orders: Orders,
     /// The latest generation that it was part of, whether or not it had its orders.
     joined: Option<Generation>,
+    was_refused: bool,
 }
 
 /// A connection to the application's group, as this instance.
@@ -57,7 +58,15 @@ impl Membership {
             ..Member::default()
         };
         let (group, roles) = (group(&shared), Roles::new(Arc::clone(&shared)));
-        Self { shared, group, roles, member, orders: Orders::default(), joined: None }
+        Self {
+            shared,
+            group,
+            roles,
+            member,
+            orders: Orders::default(),
+            joined: None,
+            was_refused: false,
+        }
     }
 
     /// Takes part in the group until that is impossible. Then no task may commit any more.
@@ -128,9 +137,25 @@ impl Membership {
         let asked_at_ms = self.shared.platform().wall_clock_ms();
         let assignment = self.group.sync(&generation, assignments.unwrap_or_default()).await?;
         self.orders = read_orders(&self.shared, &assignment.user_data)?;
+        if let Some(refusal) = self.orders.refusal.take() {
+            return self.heed(&refusal);
+        }
+        self.was_refused = false;
         self.member.generation = generation.id;
         self.roles.obey(&self.orders, generation.clone(), asked_at_ms);
         self.keep_alive(&generation).await
+    }
+
+    /// Stops at the second refusal in a row. The twin behind the first may be only a late join of
+    /// this process's former self, which the next generation drops.
+    fn heed(&mut self, refusal: &str) -> Result<()> {
+        let message =
+            format!("the group's leader refused this instance: {}", refusal.escape_debug());
+        if std::mem::replace(&mut self.was_refused, true) {
+            return Err(Error::new(ErrorKind::Group, message));
+        }
+        self.end_tenure(&message);
+        Ok(())
     }
 
     /// Sends heartbeats, until the group or this instance needs a rebalance.
@@ -229,12 +254,6 @@ fn read_orders(shared: &Shared, bytes: &[u8]) -> Result<Orders> {
              application id that no other program uses"
         ))
     })?;
-    if let Some(refusal) = &orders.refusal {
-        return Err(refuse(format!(
-            "the group's leader refused this instance: {}",
-            refusal.escape_debug()
-        )));
-    }
     let is_unknown =
         |id: &&TaskId| id.partition < 0 || shared.plan.sub_topology(&id.sub_topology).is_none();
     match orders.duties.keys().find(is_unknown) {
