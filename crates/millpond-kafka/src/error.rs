@@ -146,6 +146,15 @@ pub enum Error {
         group: String,
     },
 
+    /// Offsets were offered, with no transaction, under a generation in which a commit went unanswered.
+    #[error(
+        "an earlier commit for group {group} may still arrive; join the group again to fence it"
+    )]
+    SpentGeneration {
+        /// The group.
+        group: String,
+    },
+
     /// A producer was used after a call that failed or was dropped midway.
     #[error("the producer's last call did not finish; reset the producer before using it again")]
     ProducerUnsettled,
@@ -173,6 +182,7 @@ impl Error {
         match self {
             Self::Unavailable { .. } => Recovery::Retry,
             Self::Refused { code, .. } => code.recovery(),
+            Self::SpentGeneration { .. } => Recovery::Rejoin,
             Self::ProducerUnsettled => Recovery::Reopen,
             Self::NotKafka { .. }
             | Self::UnsupportedBroker { .. }

@@ -69,6 +69,8 @@ struct Session {
     identity: Identity,
     /// The next sequence number for each partition written under this identity.
     sequences: BTreeMap<TopicPartition, i32>,
+    /// The last generation in which a commit outside a transaction went unanswered.
+    spent_generation: Option<Generation>,
 }
 
 impl Producer {
@@ -79,6 +81,7 @@ impl Producer {
             connections: client.new_connections(),
             identity: Identity::NONE,
             sequences: BTreeMap::new(),
+            spent_generation: None,
         };
         let transactions = config.transaction.map(Transactions::new);
         let mut producer =
@@ -135,7 +138,7 @@ impl Producer {
         let outcome = match &mut self.transactions {
             _ if offsets.is_empty() => Ok(()),
             Some(transactions) => transactions.add_offsets(session, generation, offsets).await,
-            None => session.client.commit_offsets(generation, offsets).await,
+            None => session.commit_offsets(generation, offsets).await,
         };
         self.is_settled = outcome.as_ref().err().is_none_or(|it| it.recovery() == Recovery::Rejoin);
         outcome
@@ -172,6 +175,25 @@ impl Producer {
 }
 
 impl Session {
+    /// The unanswered copy of a commit may still arrive, and would undo any later one. Only a new
+    /// generation fences it.
+    async fn commit_offsets(
+        &mut self,
+        generation: &Generation,
+        offsets: &BTreeMap<TopicPartition, CommittedOffset>,
+    ) -> Result<()> {
+        if self.spent_generation.as_ref() == Some(generation) {
+            return Err(Error::SpentGeneration { group: generation.group.clone() });
+        }
+        // Sequence numbers already make a late batch harmless.
+        self.connections.take_left_unanswered();
+        let outcome = self.client.commit_offsets_over(&self.connections, generation, offsets).await;
+        if self.connections.take_left_unanswered() {
+            self.spent_generation = Some(generation.clone());
+        }
+        outcome
+    }
+
     fn adopt(&mut self, identity: Identity) {
         self.identity = identity;
         self.sequences.clear();

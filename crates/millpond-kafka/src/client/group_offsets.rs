@@ -16,7 +16,7 @@ use kafka_protocol::messages::{
 
 use super::Coordinator;
 use crate::error::{Fault, answer_for, check, worst_of};
-use crate::net::{Call, name};
+use crate::net::{Call, Connections, name};
 use crate::partition::{by_topic, keyed, numbers_by_topic};
 use crate::{Client, Generation, Result, TopicPartition};
 
@@ -86,6 +86,15 @@ impl Client {
         generation: &Generation,
         offsets: &BTreeMap<TopicPartition, CommittedOffset>,
     ) -> Result<()> {
+        self.commit_offsets_over(&self.0.connections, generation, offsets).await
+    }
+
+    pub(crate) async fn commit_offsets_over(
+        &self,
+        connections: &Connections,
+        generation: &Generation,
+        offsets: &BTreeMap<TopicPartition, CommittedOffset>,
+    ) -> Result<()> {
         let entries = offsets.iter().map(|(partition, committed)| {
             let entry = OffsetCommitRequestPartition::default()
                 .with_partition_index(partition.partition)
@@ -112,7 +121,7 @@ impl Client {
             }))
         };
         let call = Call::new(request);
-        self.ask_coordinator("commit offsets", &self.0.connections, &group, call, read).await
+        self.ask_coordinator("commit offsets", connections, &group, call, read).await
     }
 
     /// Deletes `group` with its offsets, if it exists. It must have no members.

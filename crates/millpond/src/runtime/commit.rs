@@ -190,6 +190,10 @@ impl Writer {
             let generation = self.generation(tenure)?;
             match self.producer.send_offsets(&generation, offsets).await {
                 Err(error) if error.recovery() == Recovery::Rejoin => {
+                    self.shared.lease.send_if_modified(|lease| {
+                        lease.refused_generation = Some(generation);
+                        false
+                    });
                     let pause = self.shared.config.heartbeat_interval;
                     self.shared.platform().timeout(pause, lease.changed()).await;
                 }

@@ -16,6 +16,8 @@ pub(crate) struct Lease {
     pub(crate) tenure: Tenure,
     /// The latest generation whose orders left the tenure unbroken.
     pub(crate) generation: Option<Generation>,
+    /// A generation under which offsets were turned away, so that only a new one will do.
+    pub(crate) refused_generation: Option<Generation>,
     /// The wall clock at a moment when the coordinator still knew this member.
     pub(crate) confirmed_at_ms: i64,
 }

@@ -178,6 +178,9 @@ impl Membership {
             .await
             .is_none()
         {
+            if shared.lease.borrow().refused_generation.as_ref() == Some(generation) {
+                break;
+            }
             let asked_at_ms = platform.wall_clock_ms();
             group.heartbeat(generation).await?;
             shared.lease.send_if_modified(|lease| {
