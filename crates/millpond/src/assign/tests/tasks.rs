@@ -70,11 +70,14 @@ fn all_tasks_together_are_shared_by_workers() {
         group.settle(0.5);
         let runners = group.runners();
         let staying = || group.members.iter().filter(|member| !member.leaving);
-        for (from, to) in staying().flat_map(|from| staying().map(move |to| (from, to))) {
-            // Each sub-topology's own balance comes first, which can cost unequal members a task.
-            let slack = if from.workers == to.workers { 1 } else { 2 };
-            let (has, would_have) = (count_on(&runners, from), count_on(&runners, to) + slack);
-            assert!(has * to.workers <= would_have * from.workers);
+        let workers: usize = staying().map(|member| member.workers).sum();
+        for member in staying() {
+            let has = count_on(&runners, member);
+            let mut equals = staying().filter(|other| other.workers == member.workers);
+            assert!(equals.all(|other| has <= count_on(&runners, other) + 1));
+            // Rounding favours those with many workers, for whom a task more matters least.
+            let error = (has * workers).abs_diff(runners.len() * member.workers);
+            assert!(error < workers * member.workers, "a worker is off by a whole task");
         }
     });
 }
