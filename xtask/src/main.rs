@@ -25,7 +25,7 @@ fn main() -> ExitCode {
     let result = match Task::parse() {
         Task::Kafka(command) => command.run(),
         Task::Chaos(command) => command.run(),
-        Task::Simulate(command) => command.run(),
+        Task::Simulate(command) => command.run().map(|()| ExitCode::SUCCESS),
     };
     result.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");
