@@ -63,13 +63,7 @@ final class BacklogTrials {
       instance.wipe();
       trial.inputs.workload().generateTail(trial.inputs.sink());
       trial.cluster.flush();
-      var changelogs =
-          trial.cluster.topics(trial.app).stream()
-              .filter(topic -> topic.endsWith("-changelog"))
-              .toList();
-      figures.put(
-          "changelog_records",
-          trial.cluster.ends(changelogs).values().stream().mapToLong(end -> end).sum());
+      figures.put("changelog_records", trial.changelogOffsets());
       instance.start();
       figures.put("restore_s", Trial.round(trial.await(instance, trial::drained)));
       figures.put("cpu_s", Trial.round(instance.cpuSeconds()));

@@ -4,9 +4,11 @@ import java.util.Collections;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
+import java.util.SplittableRandom;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionException;
 import java.util.concurrent.locks.LockSupport;
+import java.util.function.LongUnaryOperator;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
 
 /**
@@ -21,10 +23,26 @@ final class LiveTrials {
       feed.settle(instance, 15);
       double cpu = instance.cpuSeconds();
       var delays = feed.watch(20);
-      figures.put("p50_ms", delays.get(delays.size() / 2));
-      figures.put("p99_ms", delays.get(delays.size() * 99 / 100));
+      putDelays(delays, figures);
       figures.put("cpu_percent", Math.round((instance.cpuSeconds() - cpu) * 100 / 20));
       figures.put("peak_mib", instance.peakMiB());
+      feed.finish(instance);
+    }
+  }
+
+  /** How much of a feed with hot keys reaches the changelog, and how late its results are. */
+  static void volume(Trial trial, Map<String, Object> figures) throws Exception {
+    var random = new SplittableRandom(trial.args.number("seed", 1));
+    try (var instance = trial.instance("one");
+        var feed = new Feed(trial, sent -> (long) Math.pow(100_000, random.nextDouble()))) {
+      instance.start();
+      feed.settle(instance, 4);
+      double input = trial.committed(), logged = trial.changelogOffsets();
+      var delays = feed.watch(10);
+      input = trial.committed() - input;
+      logged = trial.changelogOffsets() - logged;
+      figures.put("changelog_per_100_inputs", Math.round(100 * logged / input));
+      putDelays(delays, figures);
       feed.finish(instance);
     }
   }
@@ -61,6 +79,11 @@ final class LiveTrials {
     }
   }
 
+  private static void putDelays(List<Long> sorted, Map<String, Object> figures) {
+    figures.put("p50_ms", sorted.get(sorted.size() / 2));
+    figures.put("p99_ms", sorted.get(sorted.size() * 99 / 100));
+  }
+
   private static void requireBothBusy(Trial trial) throws Exception {
     if (trial.cluster.busyMembers(trial.app) < 2)
       throw new IllegalStateException("an instance has no partitions 20 s after it started");
@@ -72,25 +95,33 @@ final class LiveTrials {
     private final CompletableFuture<Void> sender;
     private volatile boolean sending = true;
 
-    Feed(Trial trial) {
-      if (!trial.inputs.workload().name.equals("count"))
-        throw new IllegalArgumentException("this trial takes count");
-      this.trial = trial;
-      reader = trial.cluster.reader(trial.output);
-      sender = CompletableFuture.runAsync(this::send, task -> new Thread(task).start());
-    }
-
     /**
      * Keys come round every 20 s: often enough to test moved state, seldom enough that no cache
      * hides a wait.
      */
-    private void send() {
-      long begin = System.currentTimeMillis(), rate = trial.args.number("rate", 5_000), sent = 0;
+    Feed(Trial trial) {
+      this(trial, sent -> sent % (20 * rate(trial)));
+    }
+
+    Feed(Trial trial, LongUnaryOperator keyOf) {
+      if (!trial.inputs.workload().name.equals("count"))
+        throw new IllegalArgumentException("this trial takes count");
+      this.trial = trial;
+      reader = trial.cluster.reader(trial.output);
+      sender = CompletableFuture.runAsync(() -> send(keyOf), task -> new Thread(task).start());
+    }
+
+    private static long rate(Trial trial) {
+      return trial.args.number("rate", 5_000);
+    }
+
+    private void send(LongUnaryOperator keyOf) {
+      long begin = System.currentTimeMillis(), rate = rate(trial), sent = 0;
       var sink = trial.inputs.sink();
       while (sending) {
         long now = System.currentTimeMillis();
         for (; sent < (now - begin) * rate / 1000; sent++)
-          trial.inputs.workload().count(sink, "key-" + sent % (20 * rate), now);
+          trial.inputs.workload().count(sink, "key-" + keyOf.applyAsLong(sent), now);
         LockSupport.parkNanos(1_000_000);
       }
       trial.cluster.flush();

@@ -17,7 +17,7 @@ public final class Referee {
     String kind = args.words.get(0),
         name = args.words.get(1),
         prefix = "lab" + System.currentTimeMillis();
-    boolean live = Set.of("latency", "failover").contains(kind), right = true;
+    boolean live = Set.of("latency", "volume", "failover").contains(kind), right = true;
     var cluster =
         new Cluster(
             args.text("bootstrap"),
@@ -59,6 +59,7 @@ public final class Referee {
             case "restore" -> BacklogTrials.restore(trial, figures);
             case "crash" -> BacklogTrials.crash(trial, figures);
             case "latency" -> LiveTrials.latency(trial, figures);
+            case "volume" -> LiveTrials.volume(trial, figures);
             default -> LiveTrials.failover(trial, figures);
           }
           figures.put("output", cluster.judge(trial.output, shared.workload()));

@@ -81,6 +81,12 @@ final class Trial {
     return cluster.committed(app);
   }
 
+  /** The end offsets of the program's changelogs, summed. */
+  long changelogOffsets() throws Exception {
+    var logs = cluster.topics(app).stream().filter(topic -> topic.endsWith("-changelog")).toList();
+    return cluster.ends(logs).values().stream().mapToLong(end -> end).sum();
+  }
+
   boolean drained() throws Exception {
     return cluster.drained(app, inputs.topics(), exactlyOnce());
   }
