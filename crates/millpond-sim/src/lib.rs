@@ -13,7 +13,7 @@
 //! | An operator, and its model | `workloads` |
 //! | A fault | `faults` |
 //! | An invariant | `check` |
-//! | A race too narrow for seeds to find | `tests::races` |
+//! | A race too narrow for seeds to find | `tests::stage` |
 
 mod check;
 mod faults;

@@ -1,2 +1,4 @@
-mod races;
+mod fencing;
+mod recovery;
 mod seeds;
+mod stage;
