@@ -9,11 +9,12 @@ use millpond_broker::{Action, ApiKey};
 use tokio::time::{Instant, sleep};
 
 use super::Verdict;
+use crate::faults::Fault;
 use crate::shape::{APPLICATION, CLOSE_TIMEOUT, HANDOVER_TIMEOUT};
 use crate::world::World;
 
 /// What `Handle::stop` promises.
-const STOP_DEADLINE: Duration =
+pub(crate) const STOP_DEADLINE: Duration =
     HANDOVER_TIMEOUT.saturating_add(CLOSE_TIMEOUT).saturating_add(Duration::from_secs(2));
 
 /// Waits until the application is at rest, and has stayed so for a while.
@@ -56,6 +57,18 @@ pub(crate) async fn all_close_in_time(world: &World) -> Verdict {
     has_no_open_transaction(world)?;
     let members = world.cluster.group_members(APPLICATION);
     if members.is_empty() { Ok(()) } else { Err(format!("{members:?} never left the group")) }
+}
+
+/// Judges an instance that still runs at its deadline. Whatever else fails, only a freeze excuses it.
+pub(crate) fn overran_its_close(world: &World, machine: usize) -> Verdict {
+    let fired = world.fired.lock();
+    let is_excused =
+        [Fault::Freeze, Fault::FreezeAtRequest].iter().any(|it| fired.contains_key(it));
+    if is_excused {
+        Ok(())
+    } else {
+        Err(format!("m{machine} has not stopped in {STOP_DEADLINE:?}"))
+    }
 }
 
 async fn within(deadline: Instant, look: impl Fn() -> Verdict) -> Verdict {

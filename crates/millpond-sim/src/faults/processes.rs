@@ -8,6 +8,7 @@ use millpond_broker::{Action, ApiKey};
 use tokio::time::{sleep, timeout};
 
 use super::Strike;
+use crate::check::settling::{STOP_DEADLINE, overran_its_close};
 use crate::machine::{Machine, Process};
 
 impl Strike<'_> {
@@ -30,12 +31,14 @@ impl Strike<'_> {
         let random = &self.world.random;
         self.fired(format_args!("m{}", machine.index));
         process.ask_to_stop();
-        let patience =
-            if random.one_in(4) { random.millis(0..=300) } else { Duration::from_secs(30) };
+        let patience = if random.one_in(4) { random.millis(0..=300) } else { STOP_DEADLINE };
         let _ = timeout(patience, process.handle.stopped()).await;
         // Its exit is judged first.
         sleep(Duration::from_millis(1)).await;
         if machine.process().is_some_and(|running| Arc::ptr_eq(&running, &process)) {
+            if patience == STOP_DEADLINE {
+                self.world.judge(overran_its_close(self.world, machine.index));
+            }
             machine.kill(self.world);
         }
         self.restart(machine).await
