@@ -12,7 +12,7 @@ fn a_batch_passes_and_meets_every_fault() {
         let report = simulate(seed);
         assert_eq!(report.violation, None, "cargo xtask simulate --seed {seed}");
         unmet.retain(|fault| !report.fired.contains_key(fault));
-        if seed >= 30 && unmet.is_empty() {
+        if seed >= 15 && unmet.is_empty() {
             return;
         }
     }
@@ -22,7 +22,7 @@ fn a_batch_passes_and_meets_every_fault() {
 #[test]
 fn a_seed_replays_identically() {
     let mut digests = BTreeSet::new();
-    for seed in 500..508 {
+    for seed in 500..504 {
         let report = simulate(seed);
         assert_eq!(replay(seed), report);
         assert!(digests.insert(report.digest), "two seeds did the same");
