@@ -174,7 +174,7 @@ impl Parts {
             // The fetcher keeps idle buffers of up to half as much again.
             max_buffered_bytes: shared.budget.fetch_bytes / 3 * 2,
             // Nothing leaves before the seal, so fetching much more often would only cost CPU.
-            min_poll_interval: (shared.config.commit_interval / 10).min(Duration::from_millis(10)),
+            min_poll_interval: (shared.config.commit_interval / 40).min(Duration::from_millis(10)),
         };
         let fetcher = Fetcher::new(&shared.client, fetch);
         let keepers = Keepers { shared: Arc::clone(shared), storage, fetcher, workers };
