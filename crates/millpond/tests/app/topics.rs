@@ -1,7 +1,7 @@
 //! Internal topics, and topics that change.
 
 use millpond::{ErrorKind, OffsetReset, State, Topic, Topology};
-use millpond_broker::{ApiKey, Broker};
+use millpond_broker::{Action, ApiKey, Broker, Cluster};
 use millpond_kafka::OffsetQuery;
 
 use crate::harness::*;
@@ -202,4 +202,23 @@ fn a_changelog_that_has_to_be_created_for_an_app_with_a_past_is_warned_of() {
     kafka.run(copying, &kafka.config());
     let log = kafka.run(numbering, &kafka.config()).log();
     assert_says(&log, &["WARN", &kafka.name(CHANGELOG), "its store starts empty"]);
+}
+
+#[test]
+fn a_topic_that_the_broker_lists_a_moment_late_is_found() {
+    let kafka = Kafka::embedded(1);
+    let (cluster, late) = (Cluster::clone(kafka.broker()), kafka.name("in"));
+    cluster.delete_topic(&late);
+    let mut lookups = 0;
+    kafka.broker().intercept(move |request| {
+        if request.api == ApiKey::Metadata && request.topics.contains(&late) {
+            lookups += 1;
+            if lookups == 3 {
+                cluster.create_topic(&late, 1);
+            }
+        }
+        Action::Pass
+    });
+    kafka.run(word_count, &kafka.config());
+    assert_eq!(kafka.info(REPARTITION).partitions, 1);
 }
