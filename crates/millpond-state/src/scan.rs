@@ -34,6 +34,14 @@ impl<'a> Scan<'a> {
         });
         Self { buffers: buffers.collect(), tree: tree.peekable() }
     }
+
+    pub(crate) fn reversed(self) -> Self {
+        let entries: Entries<'a> = match self.collect::<Result<Vec<_>>>() {
+            Ok(entries) => Box::new(entries.into_iter().rev().map(Ok)),
+            Err(error) => Box::new(iter::once(Err(error))),
+        };
+        Self { buffers: Vec::new(), tree: entries.peekable() }
+    }
 }
 
 impl Iterator for Scan<'_> {

@@ -8,7 +8,7 @@ use crate::lease::Leases;
 use crate::ledger::Ledger;
 use crate::spill::LeasedTree;
 use crate::store::Below;
-use crate::{Engine, Executor, Result, Store, StoreId, Tree};
+use crate::{Engine, Executor, Result, Store, StoreId, TimeOf, Tree};
 
 /// Where a store keeps its contents.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,6 +73,11 @@ impl Storage {
         };
         let account = self.ledger.open_account(residence);
         Ok(Store::new(id.clone(), self.ledger.new_buffer(), account, below))
+    }
+
+    /// Opens a store whose rows may be dropped once [`Store::expire_before`] passes their time.
+    pub fn open_expiring(&self, id: &StoreId, residence: Residence, _: TimeOf) -> Result<Store> {
+        self.open(id, residence)
     }
 
     /// Deletes whatever the engine has of a store that is not open. It blocks as `open` does.

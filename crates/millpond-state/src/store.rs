@@ -7,7 +7,7 @@ use crate::backing::Backing;
 use crate::buffer::{Batch, Buffer};
 use crate::lease::Lease;
 use crate::ledger::Account;
-use crate::{Change, Error, Marker, Result, Scan, StoreId};
+use crate::{Change, Error, Marker, Result, Scan, Size, StoreId};
 
 /// The longest key that a store takes.
 pub const MAX_KEY_BYTES: usize = u16::MAX as usize - 1;
@@ -137,6 +137,23 @@ impl Store {
         self.flush();
         let range = (range.start_bound().cloned(), range.end_bound().cloned());
         Scan::new(&self.buffer, self.backing(), range)
+    }
+
+    /// Like [`scan`](Self::scan), from the last key to the first.
+    pub fn scan_back<'k>(&mut self, range: impl RangeBounds<&'k [u8]>) -> Scan<'_> {
+        self.scan(range).reversed()
+    }
+
+    /// Declares that rows whose time is below `time` are dead for good. Reads may still return them.
+    pub fn expire_before(&mut self, _time: i64) {}
+
+    /// How much the store holds.
+    pub fn size(&self) -> Size {
+        Size {
+            entries: (self.buffer.len() + self.batch.new_keys(&self.buffer)) as u64,
+            memory_bytes: self.buffer.bytes() as u64,
+            ..Size::default()
+        }
     }
 
     /// Ends an epoch, and freezes the write buffer if it is among the largest under a tight budget,

@@ -35,6 +35,13 @@ impl Batch {
         fits
     }
 
+    /// How many keys `buffer` would gain.
+    pub(crate) fn new_keys(&self, buffer: &Buffer) -> usize {
+        let is_repeat = |n, key| self.changes().take(n).any(|earlier| earlier.key == key);
+        let keys = self.changes().map(|change| change.key).enumerate();
+        keys.filter(|&(n, key)| buffer.get(key).is_none() && !is_repeat(n, key)).count()
+    }
+
     /// Moves the puts into `buffer`, in order.
     pub(crate) fn drain_into(&mut self, buffer: &mut Buffer) {
         let mut hashes = [0; MAX_PUTS];
