@@ -4,9 +4,10 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
 
 use crate::buffer::Buffer;
+use crate::direction::Direction;
 use crate::ledger::{Account, Frozen};
 use crate::spill::{LeasedTree, Run, Spiller};
-use crate::{Entries, Error, Executor, KeyRange, Marker, Result};
+use crate::{Entries, Error, Executor, Expiry, KeyRange, Marker, Result, Size};
 
 /// A buffer spills at this age, so that replay after a crash is short and the marker stays fresh.
 const MAX_BUFFER_AGE_MS: u64 = 5 * 60 * 1000;
@@ -75,11 +76,30 @@ impl Backing {
     }
 
     /// The frozen buffers, newest first, and the tree's entries in `range`.
-    pub(crate) fn layers(&self, range: KeyRange<'_>) -> Result<(Vec<Arc<Frozen>>, Entries<'_>)> {
-        let frozen = self.frozen.iter().map_while(Weak::upgrade).collect();
+    pub(crate) fn layers(
+        &self,
+        range: KeyRange<'_>,
+        direction: Direction,
+    ) -> Result<(Vec<Arc<Frozen>>, Entries<'_>)> {
+        let frozen: Vec<_> = self.frozen().inspect(|frozen| frozen.prepare_for_scans()).collect();
         self.check()?;
-        let entries = self.leased.tree.scan(range);
+        let entries = match direction {
+            Direction::Forward => self.leased.tree.scan(range),
+            Direction::Backward => self.leased.tree.scan_back(range),
+        };
         Ok((frozen, Box::new(entries.map(|entry| entry.inspect_err(|error| self.note(error))))))
+    }
+
+    /// Tells the tree what has expired, and starts any work that this makes worthwhile.
+    pub(crate) fn expire(&self, expiry: Expiry) {
+        self.leased.tree.expire(expiry);
+        self.spiller.schedule();
+    }
+
+    pub(crate) fn size(&self) -> Size {
+        self.frozen().fold(self.leased.tree.size(), |size, frozen| {
+            size.with_buffer(frozen.buffer.balance(), frozen.buffer.bytes())
+        })
     }
 
     /// Freezes `open` if it is large or old. `marker` is the latest that was committed.
@@ -128,6 +148,10 @@ impl Backing {
         self.sealed = None;
         self.spiller.finish().await;
         self.check()
+    }
+
+    fn frozen(&self) -> impl Iterator<Item = Arc<Frozen>> {
+        self.frozen.iter().map_while(Weak::upgrade)
     }
 
     /// Other failures of a read may pass, but damage is final.

@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use event_listener::Event;
 use parking_lot::Mutex;
 
-use crate::Residence;
 use crate::buffer::{Buffer, Pool, SORT_BYTES_PER_ENTRY};
+use crate::{Residence, TimeOf};
 
 /// However large the budget, a buffer of this size spills: a crash would cost its replay.
 const MAX_BUFFER_BYTES: usize = 256 << 20;
@@ -53,8 +53,8 @@ impl Ledger {
         }
     }
 
-    pub(crate) fn new_buffer(&self) -> Buffer {
-        Buffer::new(Arc::clone(&self.pool))
+    pub(crate) fn new_buffer(&self, time_of: TimeOf) -> Buffer {
+        Buffer::new(Arc::clone(&self.pool), time_of)
     }
 
     pub(crate) fn open_account(self: &Arc<Self>, residence: Residence) -> Account {
@@ -146,7 +146,8 @@ impl Account {
     pub(crate) fn freeze(&mut self, open: &mut Buffer) -> Frozen {
         let bytes = open.bytes();
         self.transfer(0, bytes);
-        Frozen { buffer: open.take(), _charge: Charge { ledger: Arc::clone(&self.ledger), bytes } }
+        let charge = Charge { ledger: Arc::clone(&self.ledger), bytes: bytes.into() };
+        Frozen { buffer: open.take(), charge }
     }
 
     fn transfer(&mut self, open_bytes: usize, newly_frozen_bytes: usize) {
@@ -180,17 +181,29 @@ impl Drop for Account {
 pub(crate) struct Frozen {
     pub(crate) buffer: Buffer,
     // Declared last, so that the memory is back in the pool before anyone is told that it is.
-    _charge: Charge,
+    charge: Charge,
+}
+
+impl Frozen {
+    /// Prepares the buffer for scans, and charges for the memory that this takes.
+    pub(crate) fn prepare_for_scans(&self) {
+        self.buffer.prepare_for_scans();
+        let bytes = self.buffer.bytes();
+        let added_bytes = bytes - self.charge.bytes.swap(bytes, Relaxed);
+        if added_bytes > 0 {
+            self.charge.ledger.books.lock().frozen_bytes += added_bytes;
+        }
+    }
 }
 
 struct Charge {
     ledger: Arc<Ledger>,
-    bytes: usize,
+    bytes: AtomicUsize,
 }
 
 impl Drop for Charge {
     fn drop(&mut self) {
-        self.ledger.books.lock().frozen_bytes -= self.bytes;
+        self.ledger.books.lock().frozen_bytes -= *self.bytes.get_mut();
         self.ledger.freed.notify(usize::MAX);
     }
 }

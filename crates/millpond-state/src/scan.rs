@@ -1,46 +1,45 @@
 //! Reading a range of keys through all of a store's layers.
 
 use std::iter::{self, FusedIterator, Peekable};
-use std::ops::Bound::{Excluded, Included};
-use std::ops::{Deref, RangeBounds};
+use std::ops::Bound::{self, Excluded, Included};
+use std::ops::Deref;
 use std::sync::Arc;
 
 use crate::backing::Backing;
-use crate::buffer::{Buffer, Order};
+use crate::buffer::{Buffer, Position};
+use crate::direction::Direction;
 use crate::ledger::Frozen;
 use crate::{Change, Entries, KeyRange, Result};
 
-/// The keys and values in a range, in key order, from [`Store::scan`](crate::Store::scan).
-/// It ends after an error.
+/// The keys and values in a range, from [`Store::scan`](crate::Store::scan) or
+/// [`Store::scan_back`](crate::Store::scan_back). It reads as it goes, and ends after an error.
 #[must_use]
 pub struct Scan<'a> {
     /// Newest first.
     buffers: Vec<Cursor<'a>>,
     tree: Peekable<Entries<'a>>,
+    direction: Direction,
+    far: Bound<Vec<u8>>,
 }
 
 impl<'a> Scan<'a> {
-    pub(crate) fn new(open: &'a Buffer, backing: Option<&'a Backing>, range: KeyRange<'_>) -> Self {
+    pub(crate) fn new(
+        open: &'a Buffer,
+        backing: Option<&'a Backing>,
+        range: KeyRange<'_>,
+        direction: Direction,
+    ) -> Self {
         let (frozen, tree) = match backing.filter(|_| !is_empty(range)) {
             None => (Vec::new(), no_entries()),
             Some(backing) => backing
-                .layers(range)
+                .layers(range, direction)
                 .unwrap_or_else(|error| (Vec::new(), Box::new(iter::once(Err(error))))),
         };
+        let (near, far) = direction.near_and_far(range);
         let layers = iter::once(Layer::Open(open)).chain(frozen.into_iter().map(Layer::Frozen));
-        let buffers = layers.map(|layer| {
-            let order = layer.order(|key| RangeBounds::<[u8]>::contains(&range, key));
-            Cursor { layer, order }
-        });
-        Self { buffers: buffers.collect(), tree: tree.peekable() }
-    }
-
-    pub(crate) fn reversed(self) -> Self {
-        let entries: Entries<'a> = match self.collect::<Result<Vec<_>>>() {
-            Ok(entries) => Box::new(entries.into_iter().rev().map(Ok)),
-            Err(error) => Box::new(iter::once(Err(error))),
-        };
-        Self { buffers: Vec::new(), tree: entries.peekable() }
+        let buffers = layers.map(|layer| Cursor { position: layer.seek(near, direction), layer });
+        let far = far.map(<[u8]>::to_vec);
+        Self { buffers: buffers.collect(), tree: tree.peekable(), direction, far }
     }
 }
 
@@ -48,22 +47,30 @@ impl Iterator for Scan<'_> {
     type Item = Result<(Vec<u8>, Vec<u8>)>;
 
     fn next(&mut self) -> Option<Self::Item> {
+        let direction = self.direction;
         loop {
-            // Of equal keys `min_by_key` takes the first, which is the newest.
-            let buffered = self.buffers.iter().filter_map(Cursor::current).min_by_key(|c| c.key);
+            // Of equal keys `min_by` takes the first, which is the newest.
+            let buffered = (self.buffers.iter().filter_map(Cursor::current))
+                .min_by(|a, b| direction.compare(a.key, b.key))
+                .filter(|next| !direction.is_past(next.key, self.far.as_ref().map(Vec::as_slice)));
             let change = match (buffered, self.tree.peek()) {
                 (_, Some(Err(_))) => {
                     let error = self.tree.next();
-                    *self = Self { buffers: Vec::new(), tree: no_entries().peekable() };
+                    (self.buffers, self.tree) = (Vec::new(), no_entries().peekable());
                     return error;
                 }
-                (Some(change), Some(Ok((key, _)))) if change.key <= key.as_slice() => change,
+                (Some(change), Some(Ok((key, _))))
+                    if direction.compare(change.key, key).is_le() =>
+                {
+                    change
+                }
                 (Some(change), None) => change,
-                _ => return self.tree.next(),
+                (_, Some(Ok(_))) => return self.tree.next(),
+                (None, None) => return None,
             };
             let (key, value) = (change.key.to_vec(), change.value.map(<[u8]>::to_vec));
             self.tree.next_if(|entry| matches!(entry, Ok((older, _)) if *older == key));
-            self.buffers.iter_mut().for_each(|cursor| cursor.skip(&key));
+            self.buffers.iter_mut().for_each(|cursor| cursor.skip(&key, direction));
             if let Some(value) = value {
                 return Some(Ok((key, value)));
             }
@@ -75,17 +82,19 @@ impl FusedIterator for Scan<'_> {}
 
 struct Cursor<'a> {
     layer: Layer<'a>,
-    order: Order,
+    position: Option<Position>,
 }
 
 impl Cursor<'_> {
     fn current(&self) -> Option<Change<'_>> {
-        self.layer.current(&self.order)
+        self.position.map(|position| self.layer.at(position))
     }
 
-    fn skip(&mut self, key: &[u8]) {
-        if self.current().is_some_and(|change| change.key == key) {
-            self.layer.advance(&mut self.order);
+    fn skip(&mut self, key: &[u8], direction: Direction) {
+        if let Some(position) = self.position
+            && self.layer.at(position).key == key
+        {
+            self.position = self.layer.step(position, direction);
         }
     }
 }

@@ -107,7 +107,8 @@ impl Spiller {
         self.stop();
     }
 
-    fn schedule(self: &Arc<Self>) {
+    /// Starts whatever work is needed and not under way.
+    pub(crate) fn schedule(self: &Arc<Self>) {
         let mut work = self.work.lock();
         let Some(leased) = &work.tree else { return };
         let backlog = leased.tree.backlog();

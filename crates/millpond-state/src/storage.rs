@@ -8,7 +8,7 @@ use crate::lease::Leases;
 use crate::ledger::Ledger;
 use crate::spill::LeasedTree;
 use crate::store::Below;
-use crate::{Engine, Executor, Result, Store, StoreId, TimeOf, Tree};
+use crate::{Engine, Executor, Expiry, Result, Store, StoreId, TimeOf, Tree};
 
 /// Where a store keeps its contents.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,24 +60,34 @@ impl Storage {
     /// This blocks on files, and on any job still running for a dropped store of the same id.
     /// It fails if the store is open, or was written by a newer release.
     pub fn open(&self, id: &StoreId, residence: Residence) -> Result<Store> {
-        let lease = self.leases.acquire(id)?;
-        let below = match residence {
-            Residence::Disk => {
-                let leased = LeasedTree { tree: self.open_tree(id)?, lease };
-                Below::Disk(Backing::new(leased, Arc::clone(&self.executor)))
-            }
-            Residence::Memory => {
-                lease.pass_to_owner();
-                Below::Nothing { _lease: lease }
-            }
-        };
-        let account = self.ledger.open_account(residence);
-        Ok(Store::new(id.clone(), self.ledger.new_buffer(), account, below))
+        self.open_with(id, residence, None)
     }
 
-    /// Opens a store whose rows may be dropped once [`Store::expire_before`] passes their time.
-    pub fn open_expiring(&self, id: &StoreId, residence: Residence, _: TimeOf) -> Result<Store> {
-        self.open(id, residence)
+    /// Like [`open`](Self::open), for a store whose rows are dropped once
+    /// [`Store::expire_before`] has passed their time.
+    ///
+    /// ```
+    /// # use std::sync::Arc;
+    /// # use millpond_state::*;
+    /// # let storage = Storage::new(Arc::new(MemoryEngine::new()), Arc::new(Inline), 1 << 20);
+    /// fn seen_at(change: Change<'_>) -> i64 {
+    ///     let time = change.value.and_then(<[u8]>::first_chunk);
+    ///     time.copied().map_or(i64::MAX, i64::from_be_bytes)
+    /// }
+    /// let mut store = storage.open_expiring(&StoreId::new("seen", 0), Residence::Disk, seen_at)?;
+    /// store.put(b"coot", &10_i64.to_be_bytes())?;
+    /// store.put(b"heron", &20_i64.to_be_bytes())?;
+    /// store.expire_before(20);
+    /// assert_eq!((store.size().entries, store.size().expired), (1, 1));
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn open_expiring(
+        &self,
+        id: &StoreId,
+        residence: Residence,
+        time_of: TimeOf,
+    ) -> Result<Store> {
+        self.open_with(id, residence, Some(Expiry::new(time_of)))
     }
 
     /// Deletes whatever the engine has of a store that is not open. It blocks as `open` does.
@@ -112,6 +122,30 @@ impl Storage {
     /// The memory that write buffers hold now, frozen ones and in-memory stores included.
     pub fn buffered_bytes(&self) -> usize {
         self.ledger.used_bytes()
+    }
+
+    fn open_with(
+        &self,
+        id: &StoreId,
+        residence: Residence,
+        expiry: Option<Expiry>,
+    ) -> Result<Store> {
+        let lease = self.leases.acquire(id)?;
+        let below = match residence {
+            Residence::Disk => {
+                let tree = self.open_tree(id)?;
+                if let Some(expiry) = expiry {
+                    tree.expire(expiry);
+                }
+                Below::Disk(Backing::new(LeasedTree { tree, lease }, Arc::clone(&self.executor)))
+            }
+            Residence::Memory => {
+                lease.pass_to_owner();
+                Below::Nothing { _lease: lease }
+            }
+        };
+        let buffer = self.ledger.new_buffer(expiry.unwrap_or(Expiry::NONE).time_of);
+        Ok(Store::new(id.clone(), buffer, self.ledger.open_account(residence), below, expiry))
     }
 
     fn open_tree(&self, id: &StoreId) -> Result<Box<dyn Tree>> {

@@ -5,9 +5,10 @@ use std::ops::RangeBounds;
 
 use crate::backing::Backing;
 use crate::buffer::{Batch, Buffer};
+use crate::direction::Direction;
 use crate::lease::Lease;
 use crate::ledger::Account;
-use crate::{Change, Error, Marker, Result, Scan, Size, StoreId};
+use crate::{Change, Error, Expiry, KeyRange, Marker, Result, Scan, Size, StoreId};
 
 /// The longest key that a store takes.
 pub const MAX_KEY_BYTES: usize = u16::MAX as usize - 1;
@@ -45,6 +46,9 @@ pub struct Store {
     buffer: Buffer,
     account: Account,
     below: Below,
+    expiry: Option<Expiry>,
+    /// The rows that expired in the open buffer.
+    expired: u64,
     marker: Option<Marker>,
     awaits_commit: bool,
     has_unsealed_writes: bool,
@@ -57,7 +61,13 @@ pub(crate) enum Below {
 }
 
 impl Store {
-    pub(crate) fn new(id: StoreId, buffer: Buffer, account: Account, below: Below) -> Self {
+    pub(crate) fn new(
+        id: StoreId,
+        buffer: Buffer,
+        account: Account,
+        below: Below,
+        expiry: Option<Expiry>,
+    ) -> Self {
         let marker = match &below {
             Below::Disk(backing) => backing.spilled_marker(),
             Below::Nothing { .. } => None,
@@ -68,6 +78,8 @@ impl Store {
             buffer,
             account,
             below,
+            expiry,
+            expired: 0,
             marker,
             awaits_commit: false,
             has_unsealed_writes: false,
@@ -101,10 +113,8 @@ impl Store {
         if value.len() > MAX_VALUE_BYTES {
             return Err(Error::ValueTooLong { store: self.id.clone(), bytes: value.len() });
         }
-        if let Below::Nothing { .. } = self.below
-            && let Some(limit_bytes) = self.account.limit_broken_by(key.len() + value.len())
-        {
-            return Err(Error::OverBudget { store: self.id.clone(), limit_bytes });
+        if let Below::Nothing { .. } = self.below {
+            self.make_room(key.len() + value.len())?;
         }
         self.has_unsealed_writes = true;
         if !self.batch.try_push(key, value) {
@@ -120,39 +130,93 @@ impl Store {
     /// Removes `key`, if it is there.
     pub fn delete(&mut self, key: &[u8]) -> Result<()> {
         self.check(key)?;
-        self.has_unsealed_writes = true;
         self.flush();
-        match &self.below {
+        let needs_tombstone = match &mut self.below {
+            // A row that lived only in the buffer leaves nothing, so scans do not wade through a
+            // tombstone for each. Any other row is most likely below, which is not worth a read.
             Below::Disk(backing) if !backing.is_empty() => {
-                self.buffer.insert(Change { key, value: None });
+                let is_buffered = self.buffer.get(key).is_some_and(|old| old.value.is_some());
+                !is_buffered || backing.get(key)?.is_some()
             }
-            _ => self.buffer.remove(key),
+            _ => false,
+        };
+        if needs_tombstone {
+            self.buffer.insert(Change { key, value: None });
+        } else {
+            self.buffer.remove(key);
         }
+        self.has_unsealed_writes = true;
         self.account.record(self.buffer.bytes());
         Ok(())
     }
 
-    /// The entries in `range`, in key order. Starting a scan visits every buffered entry.
+    /// The entries in `range`, in key order.
+    ///
+    /// The first scan of a write buffer sorts it, and from then on writes keep it in order. Later
+    /// scans start in logarithmic time, plus one read for each run on disk that spans the range.
     pub fn scan<'k>(&mut self, range: impl RangeBounds<&'k [u8]>) -> Scan<'_> {
-        self.flush();
-        let range = (range.start_bound().cloned(), range.end_bound().cloned());
-        Scan::new(&self.buffer, self.backing(), range)
+        self.scan_towards(
+            (range.start_bound().cloned(), range.end_bound().cloned()),
+            Direction::Forward,
+        )
     }
 
     /// Like [`scan`](Self::scan), from the last key to the first.
+    ///
+    /// ```
+    /// # use std::sync::Arc;
+    /// # use millpond_state::*;
+    /// # let storage = Storage::new(Arc::new(MemoryEngine::new()), Arc::new(Inline), 1 << 20);
+    /// # let mut store = storage.open(&StoreId::new("birds", 0), Residence::Disk)?;
+    /// for bird in ["coot", "heron", "swan"] {
+    ///     store.put(bird.as_bytes(), b"")?;
+    /// }
+    /// let (last, _) = store.scan_back(..&b"m"[..]).next().unwrap()?;
+    /// assert_eq!(last, b"heron");
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn scan_back<'k>(&mut self, range: impl RangeBounds<&'k [u8]>) -> Scan<'_> {
-        self.scan(range).reversed()
+        self.scan_towards(
+            (range.start_bound().cloned(), range.end_bound().cloned()),
+            Direction::Backward,
+        )
     }
 
-    /// Declares that rows whose time is below `time` are dead for good. Reads may still return them.
-    pub fn expire_before(&mut self, _time: i64) {}
+    /// Declares that rows whose time is below `time` are dead for good, in a store from
+    /// [`Storage::open_expiring`](crate::Storage::open_expiring). A lower time than before is ignored.
+    ///
+    /// Pass only a time that is committed, and pass it again after each open. Rows are dropped
+    /// when that is cheap, so reads may still return them. One call does a bounded amount of work,
+    /// and later calls and seals do the rest.
+    pub fn expire_before(&mut self, time: i64) {
+        let Some(expiry) = &mut self.expiry else { return };
+        if time > expiry.horizon {
+            expiry.horizon = time;
+            if let Below::Disk(backing) = &self.below {
+                backing.expire(*expiry);
+            }
+        }
+        self.sweep(Buffer::sweep);
+    }
 
-    /// How much the store holds.
+    /// How much the store holds. This reads nothing from disk.
+    ///
+    /// ```
+    /// # use std::sync::Arc;
+    /// # use millpond_state::*;
+    /// # let storage = Storage::new(Arc::new(MemoryEngine::new()), Arc::new(Inline), 1 << 20);
+    /// # let mut store = storage.open(&StoreId::new("birds", 0), Residence::Disk)?;
+    /// store.put(b"heron", b"1")?;
+    /// store.put(b"heron", b"2")?;
+    /// assert_eq!(store.size().entries, 1);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn size(&self) -> Size {
+        let below = self.backing().map(Backing::size).unwrap_or_default();
+        let balance = self.buffer.balance() + self.batch.balance_over(&self.buffer);
         Size {
-            entries: (self.buffer.len() + self.batch.new_keys(&self.buffer)) as u64,
-            memory_bytes: self.buffer.bytes() as u64,
-            ..Size::default()
+            expired: below.expired + self.expired,
+            ..below.with_buffer(balance, self.buffer.bytes())
         }
     }
 
@@ -166,6 +230,7 @@ impl Store {
         self.awaits_commit = true;
         self.has_unsealed_writes = false;
         self.flush();
+        self.sweep(Buffer::sweep);
         if let Below::Disk(backing) = &mut self.below {
             backing.seal(&mut self.buffer, &mut self.account, self.marker, now_ms);
         }
@@ -213,6 +278,33 @@ impl Store {
             Below::Disk(backing) => backing.finish().await,
             Below::Nothing { .. } => Ok(()),
         }
+    }
+
+    fn scan_towards(&mut self, range: KeyRange<'_>, direction: Direction) -> Scan<'_> {
+        self.flush();
+        self.buffer.prepare_for_scans();
+        self.account.record(self.buffer.bytes());
+        Scan::new(&self.buffer, self.backing(), range, direction)
+    }
+
+    fn sweep(&mut self, sweep: fn(&mut Buffer, i64) -> usize) {
+        if let Some(Expiry { horizon, .. }) = self.expiry {
+            self.flush();
+            self.expired += sweep(&mut self.buffer, horizon) as u64;
+            self.account.record(self.buffer.bytes());
+        }
+    }
+
+    /// For a store that never spills. Rows that have expired are no reason to refuse a new one.
+    #[inline]
+    fn make_room(&mut self, bytes: usize) -> Result<()> {
+        if self.account.limit_broken_by(bytes).is_some() {
+            self.sweep(Buffer::sweep_fully);
+        }
+        let broken = self.account.limit_broken_by(bytes);
+        broken.map_or(Ok(()), |limit_bytes| {
+            Err(Error::OverBudget { store: self.id.clone(), limit_bytes })
+        })
     }
 
     #[inline]

@@ -3,11 +3,12 @@
 //! An entry is two varints, a key and a value. The first varint is twice the key's length, plus one
 //! once the entry is dead. The second is the value's length plus one, or zero for a tombstone.
 
-use std::iter;
 use std::sync::Arc;
+use std::{iter, mem};
 
 use super::pool::{CHUNK_BYTES, Chunks, Pool};
-use crate::Change;
+use crate::expiry::NEVER;
+use crate::{Change, TimeOf};
 
 /// A larger entry gets an allocation of its own, which bounds the waste at the end of a chunk.
 const MAX_PACKED_BYTES: usize = CHUNK_BYTES / 4;
@@ -19,11 +20,11 @@ pub(super) struct Address(pub(super) u64);
 
 impl Address {
     /// Enough for 16 GiB, whatever the sizes of the entries.
-    pub(super) const BITS: u32 = 36;
+    pub(super) const MASK: u64 = (1 << 36) - 1;
 
     fn new(chunk: usize, offset: usize) -> Self {
         let address = chunk as u64 * CHUNK_BYTES as u64 + offset as u64;
-        assert!(address >> Self::BITS == 0, "a write buffer has outgrown its addresses");
+        assert!(address <= Self::MASK, "a write buffer has outgrown its addresses");
         Self(address)
     }
 
@@ -38,14 +39,29 @@ impl Address {
 
 pub(super) struct Arena {
     chunks: Chunks,
+    /// One for each chunk.
+    notes: Vec<Note>,
     /// The chunk that small entries are being added to.
     tail: Option<usize>,
+    /// The chunk that was last evacuated. Going round gives the others time to die by themselves.
+    hand: usize,
     dead_bytes: usize,
+}
+
+#[derive(Clone, Copy)]
+struct Note {
+    dead_bytes: usize,
+    /// The chunk is worth a sweep once the horizon passes this.
+    due: i64,
+}
+
+impl Note {
+    const BLANK: Self = Self { dead_bytes: 0, due: NEVER };
 }
 
 impl Arena {
     pub(super) fn new(pool: Arc<Pool>) -> Self {
-        Self { chunks: Chunks::new(pool), tail: None, dead_bytes: 0 }
+        Self { chunks: Chunks::new(pool), notes: Vec::new(), tail: None, hand: 0, dead_bytes: 0 }
     }
 
     pub(super) fn pool(&self) -> Arc<Pool> {
@@ -54,10 +70,6 @@ impl Arena {
 
     pub(super) fn bytes(&self) -> usize {
         self.chunks.bytes()
-    }
-
-    pub(super) fn dead_bytes(&self) -> usize {
-        self.dead_bytes
     }
 
     #[inline]
@@ -71,15 +83,19 @@ impl Arena {
     }
 
     #[inline]
-    pub(super) fn push(&mut self, Change { key, value }: Change<'_>) -> Address {
+    pub(super) fn push(&mut self, Change { key, value }: Change<'_>, time: i64) -> Address {
         let header = [key.len() * 2, value.map_or(0, |value| value.len() + 1)];
         let value = value.unwrap_or_default();
         let size = varint_len(header[0]) + varint_len(header[1]) + key.len() + value.len();
         let number = match self.tail {
             Some(tail) if self.chunks[tail].len() + size <= CHUNK_BYTES => tail,
-            _ if size > MAX_PACKED_BYTES => self.chunks.add(size),
-            _ => *self.tail.insert(self.chunks.add(CHUNK_BYTES)),
+            _ if size > MAX_PACKED_BYTES => self.add_chunk(size),
+            _ => {
+                let tail = self.add_chunk(CHUNK_BYTES);
+                *self.tail.insert(tail)
+            }
         };
+        self.notes[number].due = self.notes[number].due.min(time);
         let chunk = &mut self.chunks[number];
         let address = Address::new(number, chunk.len());
         header.into_iter().for_each(|field| write_varint(chunk, field));
@@ -100,21 +116,72 @@ impl Arena {
         fits
     }
 
+    /// Marks an entry as dead, and frees its chunk if it was the last one there.
     pub(super) fn kill(&mut self, address: Address) {
-        self.dead_bytes += self.entry(address).size;
-        self.chunks[address.chunk()][address.offset()] |= DEAD;
+        let (number, size) = (address.chunk(), self.entry(address).size);
+        self.chunks[number][address.offset()] |= DEAD;
+        self.dead_bytes += size;
+        self.notes[number].dead_bytes += size;
+        if self.notes[number].dead_bytes == self.chunks[number].len() && self.tail != Some(number) {
+            self.free_chunk(number);
+        }
     }
 
     /// The live entries, in the order of their addresses.
     pub(super) fn iter(&self) -> impl Iterator<Item = (Address, Change<'_>)> {
-        self.chunks.iter().enumerate().flat_map(|(number, chunk)| {
-            live_entries(chunk).map(move |(offset, change)| (Address::new(number, offset), change))
-        })
+        (0..self.chunks.len()).flat_map(|number| self.entries_in(number))
     }
 
-    /// Shows each live entry to `visit`, giving memory back along the way.
-    pub(super) fn consume(self, mut visit: impl FnMut(Change<'_>)) {
-        self.chunks.consume(|chunk| live_entries(chunk).for_each(|(_, change)| visit(change)));
+    pub(super) fn entries_in(&self, number: usize) -> impl Iterator<Item = (Address, Change<'_>)> {
+        live_entries(number, &self.chunks[number])
+    }
+
+    /// The first chunk, of those numbered `from` or more, that is worth a sweep at `horizon`.
+    pub(super) fn first_due(&self, from: usize, horizon: i64) -> Option<usize> {
+        (from..self.notes.len()).find(|&number| self.notes[number].due < horizon)
+    }
+
+    pub(super) fn set_due(&mut self, number: usize, due: i64) {
+        self.notes[number].due = due;
+    }
+
+    /// A chunk to [`evacuate`](Self::evacuate), if a fifth of the arena is dead. At least a sixth
+    /// of that chunk is dead too, so the copying takes constant time per write overall.
+    #[inline]
+    pub(super) fn wasteful_chunk(&self) -> Option<usize> {
+        if self.dead_bytes <= CHUNK_BYTES.max(self.bytes() / 5) {
+            return None;
+        }
+        let mut round = (self.hand + 1..self.chunks.len()).chain(0..=self.hand);
+        round.find(|&number| self.notes[number].dead_bytes * 6 > self.chunks[number].len())
+    }
+
+    /// Frees a chunk by moving its live entries, and tells `moved` each one's key, from and to.
+    pub(super) fn evacuate(
+        &mut self,
+        number: usize,
+        time_of: TimeOf,
+        mut moved: impl FnMut(&[u8], Address, Address),
+    ) {
+        self.hand = number;
+        self.tail.take_if(|tail| *tail == number);
+        let chunk = mem::take(&mut self.chunks[number]);
+        for (from, change) in live_entries(number, &chunk) {
+            moved(change.key, from, self.push(change, time_of(change)));
+        }
+        self.chunks[number] = chunk;
+        self.free_chunk(number);
+    }
+
+    fn add_chunk(&mut self, capacity: usize) -> usize {
+        let number = self.chunks.add(capacity);
+        self.notes.resize(self.chunks.len(), Note::BLANK);
+        number
+    }
+
+    fn free_chunk(&mut self, number: usize) {
+        self.dead_bytes -= mem::replace(&mut self.notes[number], Note::BLANK).dead_bytes;
+        self.chunks.remove(number);
     }
 
     #[inline]
@@ -140,7 +207,7 @@ impl<'a> Entry<'a> {
     }
 }
 
-fn live_entries(chunk: &[u8]) -> impl Iterator<Item = (usize, Change<'_>)> {
+fn live_entries(number: usize, chunk: &[u8]) -> impl Iterator<Item = (Address, Change<'_>)> {
     let mut next = 0;
     iter::from_fn(move || {
         while next < chunk.len() {
@@ -148,7 +215,7 @@ fn live_entries(chunk: &[u8]) -> impl Iterator<Item = (usize, Change<'_>)> {
             let entry = Entry::parse(&chunk[offset..]);
             next += entry.size;
             if chunk[offset] & DEAD == 0 {
-                return Some((offset, entry.change));
+                return Some((Address::new(number, offset), entry.change));
             }
         }
         None

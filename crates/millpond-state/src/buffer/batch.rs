@@ -35,11 +35,16 @@ impl Batch {
         fits
     }
 
-    /// How many keys `buffer` would gain.
-    pub(crate) fn new_keys(&self, buffer: &Buffer) -> usize {
+    /// How much these puts would raise the [balance](Buffer::balance) of `buffer`.
+    pub(crate) fn balance_over(&self, buffer: &Buffer) -> i64 {
         let is_repeat = |n, key| self.changes().take(n).any(|earlier| earlier.key == key);
         let keys = self.changes().map(|change| change.key).enumerate();
-        keys.filter(|&(n, key)| buffer.get(key).is_none() && !is_repeat(n, key)).count()
+        let gain = |(_, key)| match buffer.get(key) {
+            None => 1,
+            Some(Change { value: None, .. }) => 2,
+            Some(_) => 0,
+        };
+        keys.filter(|&(n, key)| !is_repeat(n, key)).map(gain).sum()
     }
 
     /// Moves the puts into `buffer`, in order.

@@ -12,9 +12,8 @@ use super::pool::{CHUNK_BYTES, Chunks, Pool};
 
 const SLOT_BYTES: usize = size_of::<u64>();
 const PAGE_SLOTS: usize = CHUNK_BYTES / SLOT_BYTES;
-const ADDRESS_MASK: u64 = (1 << Address::BITS) - 1;
 
-/// The top bits of a key's hash, above its address. Those bits place the slot, so growing the table
+/// The top bits of a key's hash, above its address. Those bits place the slot, so resizing the table
 /// reads no keys, and they rule out nearly every other key without a visit to the arena.
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Slot(u64);
@@ -28,15 +27,15 @@ impl Slot {
 
     /// Never zero, so that no slot in use looks empty.
     fn tag_of(hash: u64) -> u64 {
-        (hash & !ADDRESS_MASK).max(ADDRESS_MASK + 1)
+        (hash & !Address::MASK).max(Address::MASK + 1)
     }
 
     fn tag(self) -> u64 {
-        self.0 & !ADDRESS_MASK
+        self.0 & !Address::MASK
     }
 
     fn address(self) -> Address {
-        Address(self.0 & ADDRESS_MASK)
+        Address(self.0 & Address::MASK)
     }
 }
 
@@ -69,7 +68,16 @@ impl Index {
     #[inline]
     pub(super) fn reserve(&mut self) {
         if self.len >= self.capacity() / 4 * 3 {
-            self.grow();
+            self.resize(self.pages.len() * 3 / 2 + 1);
+        }
+    }
+
+    /// Gives pages back if the table is mostly empty.
+    #[inline]
+    pub(super) fn shrink(&mut self) {
+        let pages = self.len * 5 / 3 / PAGE_SLOTS + 1;
+        if self.len < self.capacity() / 3 && pages < self.pages.len() {
+            self.resize(pages);
         }
     }
 
@@ -106,7 +114,8 @@ impl Index {
     /// Removes the entry that `probe` found, and closes the gap so that later probes cross it.
     pub(super) fn remove(&mut self, probe: Probe) {
         let capacity = self.capacity();
-        let distance = |from: usize, to: usize| (to + capacity - from) % capacity;
+        let distance =
+            |from: usize, to: usize| if to < from { to + capacity - from } else { to - from };
         let mut gap = probe.position;
         let mut position = self.after(gap);
         while self.slot(position) != Slot::EMPTY {
@@ -121,12 +130,12 @@ impl Index {
         self.len -= 1;
     }
 
-    /// Grows by half. Slots lie nearly in the order of their tags, so the new pages fill as the old
-    /// ones are given back, and the two tables never exist in full together.
+    /// Slots lie nearly in the order of their tags, so the new pages fill as the old ones are given
+    /// back, and the two tables never exist in full together.
     #[cold]
-    fn grow(&mut self) {
+    fn resize(&mut self, pages: usize) {
         let old_capacity = self.capacity();
-        let capacity = (self.pages.len() * 3 / 2 + 1) * PAGE_SLOTS;
+        let capacity = pages * PAGE_SLOTS;
         let pages = Chunks::new(self.pages.pool());
         let mut wrapped = Vec::new();
         let mut old_position = 0;

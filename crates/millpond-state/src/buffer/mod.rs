@@ -5,42 +5,60 @@ mod batch;
 mod index;
 mod order;
 mod pool;
+mod sort;
+mod sweep;
 
 use std::hash::{BuildHasher, Hasher};
-use std::sync::Arc;
-use std::{iter, mem};
+use std::mem;
+use std::ops::Bound;
+use std::sync::{Arc, OnceLock};
 
 use foldhash::quality::RandomState;
 
-use self::arena::Arena;
+use self::arena::{Address, Arena};
 pub(crate) use self::batch::Batch;
 use self::index::{Index, Probe};
-pub(crate) use self::order::{Order, SORT_BYTES_PER_ENTRY};
-use self::pool::CHUNK_BYTES;
+use self::order::Order;
+pub(crate) use self::order::Position;
 pub(crate) use self::pool::Pool;
-use crate::Change;
+pub(crate) use self::sort::SORT_BYTES_PER_ENTRY;
+use crate::direction::Direction;
+use crate::{Change, TimeOf};
 
 /// The latest change to each of some keys.
 pub(crate) struct Buffer {
     hasher: RandomState,
     index: Index,
     arena: Arena,
+    /// Made by the first scan.
+    order: OnceLock<Order>,
+    tombstones: usize,
+    time_of: TimeOf,
+    /// No entry has a later time.
+    latest: i64,
+    unswept_writes: usize,
 }
 
 impl Buffer {
-    pub(crate) fn new(pool: Arc<Pool>) -> Self {
-        Self::with_hasher(pool, RandomState::default())
-    }
-
-    fn with_hasher(pool: Arc<Pool>, hasher: RandomState) -> Self {
-        Self { hasher, index: Index::new(Arc::clone(&pool)), arena: Arena::new(pool) }
+    pub(crate) fn new(pool: Arc<Pool>, time_of: TimeOf) -> Self {
+        Self {
+            hasher: RandomState::default(),
+            index: Index::new(Arc::clone(&pool)),
+            arena: Arena::new(pool),
+            order: OnceLock::new(),
+            tombstones: 0,
+            time_of,
+            latest: i64::MIN,
+            unswept_writes: 0,
+        }
     }
 
     /// Moves the contents out, and leaves an empty buffer.
     pub(crate) fn take(&mut self) -> Self {
-        mem::replace(self, Self::new(self.arena.pool()))
+        mem::replace(self, Self::new(self.arena.pool(), self.time_of))
     }
 
+    /// The rows and the tombstones.
     pub(crate) fn len(&self) -> usize {
         self.index.len()
     }
@@ -49,9 +67,18 @@ impl Buffer {
         self.len() == 0
     }
 
+    fn rows(&self) -> usize {
+        self.len() - self.tombstones
+    }
+
+    /// The rows that this adds to a store, if each row is new and each tombstone hides an old one.
+    pub(crate) fn balance(&self) -> i64 {
+        self.rows() as i64 - self.tombstones as i64
+    }
+
     /// The memory held, whether or not entries fill it.
     pub(crate) fn bytes(&self) -> usize {
-        self.index.bytes() + self.arena.bytes()
+        self.index.bytes() + self.arena.bytes() + self.order.get().map_or(0, Order::bytes)
     }
 
     #[inline]
@@ -69,52 +96,66 @@ impl Buffer {
 
     #[inline]
     fn insert_hashed(&mut self, hash: u64, change: Change<'_>) {
+        let time = (self.time_of)(change);
+        self.latest = self.latest.max(time);
+        self.unswept_writes = self.unswept_writes.saturating_add(1);
         self.index.reserve();
         let probe = self.probe(hash, change.key);
         if probe.found.is_some_and(|old| self.arena.overwrite(old, change.value)) {
             return;
         }
-        self.index.set(probe, hash, self.arena.push(change));
+        let address = self.arena.push(change, time);
+        self.index.set(probe, hash, address);
+        self.tombstones += usize::from(change.value.is_none());
+        match (self.order.get_mut(), probe.found) {
+            (Some(order), Some(old)) => order.relocate(change.key, old, address),
+            (Some(order), None) => order.insert(&self.arena, address),
+            (None, _) => {}
+        }
         if let Some(old) = probe.found {
-            self.arena.kill(old);
+            self.kill(old);
             self.reclaim();
         }
     }
 
     /// Forgets `key`, leaving no tombstone.
     pub(crate) fn remove(&mut self, key: &[u8]) {
-        if self.is_empty() {
-            return;
-        }
-        let probe = self.probe(self.hash(key), key);
-        if let Some(old) = probe.found {
-            self.index.remove(probe);
-            self.arena.kill(old);
+        if !self.is_empty() {
+            self.forget(self.probe(self.hash(key), key));
             self.reclaim();
         }
     }
 
     /// Every change, in key order.
     pub(crate) fn sorted(&self) -> impl Iterator<Item = Change<'_>> {
-        let mut order = Order::new(&self.arena, self.len(), |_| true);
-        iter::from_fn(move || {
-            let change = self.current(&order)?;
-            self.advance(&mut order);
-            Some(change)
-        })
+        sort::addresses(&self.arena, self.len()).map(|address| self.arena.get(address))
     }
 
-    /// A cursor over the changes whose keys are `wanted`, valid until the buffer is changed.
-    pub(crate) fn order(&self, wanted: impl Fn(&[u8]) -> bool) -> Order {
-        Order::new(&self.arena, 0, wanted)
+    /// Makes the ordered index that [`seek`](Self::seek) needs, which adds to the memory held.
+    pub(crate) fn prepare_for_scans(&self) {
+        if !self.is_empty() {
+            self.order();
+        }
     }
 
-    pub(crate) fn current(&self, order: &Order) -> Option<Change<'_>> {
-        order.current().map(|address| self.arena.get(address))
+    /// The first change that a scan from `bound` meets.
+    pub(crate) fn seek(&self, bound: Bound<&[u8]>, direction: Direction) -> Option<Position> {
+        if self.is_empty() {
+            return None;
+        }
+        self.order().seek(&self.arena, bound, direction)
     }
 
-    pub(crate) fn advance(&self, order: &mut Order) {
-        order.advance(&self.arena);
+    pub(crate) fn step(&self, from: Position, direction: Direction) -> Option<Position> {
+        self.order().step(from, direction)
+    }
+
+    pub(crate) fn at(&self, position: Position) -> Change<'_> {
+        self.arena.get(self.order().address(position))
+    }
+
+    fn order(&self) -> &Order {
+        self.order.get_or_init(|| Order::new(&self.arena, self.len()))
     }
 
     /// Loads into the processor's cache what inserting keys with these hashes will read.
@@ -127,15 +168,34 @@ impl Buffer {
         matches.for_each(|address| self.arena.touch(address));
     }
 
-    /// Repacks the buffer once a third of it is dead, which takes constant time per write overall.
-    fn reclaim(&mut self) {
-        if self.arena.dead_bytes() > CHUNK_BYTES.max(self.arena.bytes() / 3) {
-            // With the same hasher, since a batch may be part of the way through its hashes.
-            let empty = Self::with_hasher(self.arena.pool(), self.hasher.clone());
-            let Self { index, arena, .. } = mem::replace(self, empty);
-            drop(index);
-            arena.consume(|change| self.insert(change));
+    /// Removes the entry that `probe` found, if any.
+    fn forget(&mut self, probe: Probe) {
+        let Some(address) = probe.found else { return };
+        self.index.remove(probe);
+        if let Some(order) = self.order.get_mut() {
+            order.remove(&self.arena, address);
         }
+        self.kill(address);
+    }
+
+    fn kill(&mut self, address: Address) {
+        self.tombstones -= usize::from(self.arena.get(address).value.is_none());
+        self.arena.kill(address);
+    }
+
+    /// Gives back memory that removed entries have left unused.
+    fn reclaim(&mut self) {
+        let Self { hasher, index, arena, order, time_of, .. } = self;
+        while let Some(chunk) = arena.wasteful_chunk() {
+            arena.evacuate(chunk, *time_of, |key, from, to| {
+                let hash = hash_with(hasher, key);
+                index.set(index.probe(hash, |found| found == from), hash, to);
+                if let Some(order) = order.get_mut() {
+                    order.relocate(key, from, to);
+                }
+            });
+        }
+        index.shrink();
     }
 
     #[inline]
@@ -145,8 +205,13 @@ impl Buffer {
 
     #[inline]
     fn hash(&self, key: &[u8]) -> u64 {
-        let mut hasher = self.hasher.build_hasher();
-        hasher.write(key);
-        hasher.finish()
+        hash_with(&self.hasher, key)
     }
+}
+
+#[inline]
+fn hash_with(state: &RandomState, key: &[u8]) -> u64 {
+    let mut hasher = state.build_hasher();
+    hasher.write(key);
+    hasher.finish()
 }

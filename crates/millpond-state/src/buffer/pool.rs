@@ -54,12 +54,14 @@ impl Pool {
 pub(super) struct Chunks {
     pool: Arc<Pool>,
     list: Vec<Vec<u8>>,
+    /// The numbers of removed chunks, which stay in the list as empty vectors.
+    vacant: Vec<usize>,
     bytes: usize,
 }
 
 impl Chunks {
     pub(super) fn new(pool: Arc<Pool>) -> Self {
-        Self { pool, list: Vec::new(), bytes: 0 }
+        Self { pool, list: Vec::new(), vacant: Vec::new(), bytes: 0 }
     }
 
     pub(super) fn pool(&self) -> Arc<Pool> {
@@ -72,9 +74,21 @@ impl Chunks {
 
     /// Adds an empty chunk, and returns its number.
     pub(super) fn add(&mut self, capacity: usize) -> usize {
-        self.list.push(self.pool.lend(capacity));
+        let number = self.vacant.pop().unwrap_or_else(|| {
+            self.list.push(Vec::new());
+            self.list.len() - 1
+        });
+        self.list[number] = self.pool.lend(capacity);
         self.bytes += capacity;
-        self.list.len() - 1
+        number
+    }
+
+    /// Gives a chunk back. The others keep their numbers.
+    pub(super) fn remove(&mut self, number: usize) {
+        let chunk = std::mem::take(&mut self.list[number]);
+        self.bytes -= chunk.capacity();
+        self.vacant.push(number);
+        self.pool.take_back(chunk);
     }
 
     /// Shows each chunk to `visit` and gives it back at once, so that a copy can reuse it.

@@ -1,6 +1,7 @@
 //! An engine with no files, for tests and simulations.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound::Excluded;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::{io, iter};
@@ -8,9 +9,12 @@ use std::{io, iter};
 use parking_lot::Mutex;
 
 use super::{Change, Engine, Entries, KeyRange, Tree};
-use crate::{Error, Marker, Result, StoreId};
+use crate::direction::Direction;
+use crate::expiry::NEVER;
+use crate::{Error, Expiry, Marker, Result, Size, StoreId};
 
-/// A pretend disk that can be made to fail. What it holds is outside any budget.
+/// A pretend disk that can be made to fail. What it holds is outside any budget, and it drops
+/// rows as soon as they expire.
 ///
 /// Clones share their contents, so one that a test keeps survives a simulated crash.
 ///
@@ -43,8 +47,55 @@ struct Disk {
 #[derive(Debug, Default)]
 struct Contents {
     entries: BTreeMap<Vec<u8>, Vec<u8>>,
+    bytes: usize,
     marker: Option<Marker>,
     is_damaged: bool,
+}
+
+impl Contents {
+    /// Returns the value that the key had.
+    fn apply(&mut self, Change { key, value }: Change<'_>) -> Option<Vec<u8>> {
+        let old = match value {
+            Some(value) => self.entries.insert(key.to_vec(), value.to_vec()),
+            None => self.entries.remove(key),
+        };
+        let bytes = |value: Option<&[u8]>| value.map_or(0, |value| key.len() + value.len());
+        self.bytes = self.bytes + bytes(value) - bytes(old.as_deref());
+        old
+    }
+}
+
+/// When the rows of an open tree expire.
+struct Schedule {
+    expiry: Expiry,
+    keys_by_time: BTreeSet<(i64, Vec<u8>)>,
+    expired: u64,
+}
+
+impl Schedule {
+    fn new(expiry: Expiry, contents: &Contents) -> Self {
+        let mut schedule = Self { expiry, keys_by_time: BTreeSet::new(), expired: 0 };
+        contents.entries.iter().for_each(|(key, value)| schedule.replace(key, None, Some(value)));
+        schedule
+    }
+
+    fn replace(&mut self, key: &[u8], old: Option<&[u8]>, new: Option<&[u8]>) {
+        let time = |value| self.expiry.time(Change { key, value: Some(value) });
+        if let Some(time) = old.map(time) {
+            self.keys_by_time.remove(&(time, key.to_vec()));
+        }
+        if let Some(time) = new.map(time).filter(|&time| time != NEVER) {
+            self.keys_by_time.insert((time, key.to_vec()));
+        }
+    }
+
+    fn drop_expired(&mut self, contents: &mut Contents) {
+        let expired = self.keys_by_time.extract_if(..(self.expiry.horizon, Vec::new()), |_| true);
+        for (_, key) in expired {
+            contents.apply(Change { key: &key, value: None });
+            self.expired += 1;
+        }
+    }
 }
 
 impl MemoryEngine {
@@ -72,7 +123,8 @@ impl MemoryEngine {
 impl Engine for MemoryEngine {
     fn open(&self, id: &StoreId) -> Result<Box<dyn Tree>> {
         let contents = Arc::clone(self.disk.lock().trees.entry(id.clone()).or_default());
-        let tree = MemoryTree { path: id.to_string().into(), engine: self.clone(), contents };
+        let (path, engine) = (id.to_string().into(), self.clone());
+        let tree = MemoryTree { path, engine, contents, schedule: Mutex::default() };
         tree.with_contents(|_| ())?;
         Ok(Box::new(tree))
     }
@@ -91,6 +143,8 @@ struct MemoryTree {
     path: PathBuf,
     engine: MemoryEngine,
     contents: Arc<Mutex<Contents>>,
+    /// Locked after `contents`.
+    schedule: Mutex<Option<Schedule>>,
 }
 
 impl MemoryTree {
@@ -100,6 +154,30 @@ impl MemoryTree {
             return Err(Error::damaged(&self.path, "simulated damage"));
         }
         Ok(action(&mut contents))
+    }
+
+    /// Looks up one entry at a time, so that it holds no lock in between.
+    fn entries(&self, (start, end): KeyRange<'_>, direction: Direction) -> Entries<'_> {
+        let mut rest = Some((start.map(<[u8]>::to_vec), end.map(<[u8]>::to_vec)));
+        Box::new(iter::from_fn(move || {
+            let (start, end) = rest.take()?;
+            let next = self.with_contents(|contents| {
+                let mut entries =
+                    contents.entries.range::<Vec<u8>, _>((start.as_ref(), end.as_ref()));
+                let next = match direction {
+                    Direction::Forward => entries.next(),
+                    Direction::Backward => entries.next_back(),
+                };
+                next.map(|(key, value)| (key.clone(), value.clone()))
+            });
+            if let Ok(Some((key, _))) = &next {
+                rest = Some(match direction {
+                    Direction::Forward => (Excluded(key.clone()), end),
+                    Direction::Backward => (start, Excluded(key.clone())),
+                });
+            }
+            next.transpose()
+        }))
     }
 }
 
@@ -115,13 +193,28 @@ impl Tree for MemoryTree {
     }
 
     fn scan(&self, range: KeyRange<'_>) -> Entries<'_> {
-        let copy = self.with_contents(|contents| {
-            let entries = contents.entries.range::<[u8], _>(range);
-            entries.map(|(key, value)| Ok((key.clone(), value.clone()))).collect::<Vec<_>>()
-        });
-        match copy {
-            Ok(entries) => Box::new(entries.into_iter()),
-            Err(error) => Box::new(iter::once(Err(error))),
+        self.entries(range, Direction::Forward)
+    }
+
+    fn scan_back(&self, range: KeyRange<'_>) -> Entries<'_> {
+        self.entries(range, Direction::Backward)
+    }
+
+    fn expire(&self, expiry: Expiry) {
+        let mut contents = self.contents.lock();
+        let mut schedule = self.schedule.lock();
+        let schedule = schedule.get_or_insert_with(|| Schedule::new(expiry, &contents));
+        schedule.expiry = expiry;
+        schedule.drop_expired(&mut contents);
+    }
+
+    fn size(&self) -> Size {
+        let contents = self.contents.lock();
+        Size {
+            entries: contents.entries.len() as u64,
+            memory_bytes: 0,
+            disk_bytes: contents.bytes as u64,
+            expired: self.schedule.lock().as_ref().map_or(0, |schedule| schedule.expired),
         }
     }
 
@@ -133,11 +226,15 @@ impl Tree for MemoryTree {
         }
         drop(disk);
         self.with_contents(|contents| {
-            for Change { key, value } in changes {
-                match value {
-                    Some(value) => contents.entries.insert(key.to_vec(), value.to_vec()),
-                    None => contents.entries.remove(key),
-                };
+            let mut schedule = self.schedule.lock();
+            for change in changes {
+                let old = contents.apply(change);
+                if let Some(schedule) = &mut *schedule {
+                    schedule.replace(change.key, old.as_deref(), change.value);
+                }
+            }
+            if let Some(schedule) = &mut *schedule {
+                schedule.drop_expired(contents);
             }
             contents.marker = Some(marker);
         })

@@ -7,12 +7,12 @@ use std::ops::Bound;
 
 pub use self::disk::DiskEngine;
 pub use self::memory::MemoryEngine;
-use crate::{Marker, Result, StoreId};
+use crate::{Expiry, Marker, Result, Size, StoreId};
 
 /// The lower and upper bounds of some keys.
 pub type KeyRange<'a> = (Bound<&'a [u8]>, Bound<&'a [u8]>);
 
-/// Keys and their values, in key order.
+/// Keys and their values, in the order of a scan.
 pub type Entries<'a> = Box<dyn Iterator<Item = Result<(Vec<u8>, Vec<u8>)>> + Send + 'a>;
 
 /// A write to one key.
@@ -48,8 +48,19 @@ pub trait Tree: Send + Sync {
     /// Says whether `key` has a value, and appends that to `value`.
     fn get(&self, key: &[u8], value: &mut Vec<u8>) -> Result<bool>;
 
-    /// The entries in `range`, whose start is not after its end.
+    /// The entries in `range`, whose start is not after its end. They may or may not reflect what
+    /// is ingested meanwhile.
     fn scan(&self, range: KeyRange<'_>) -> Entries<'_>;
+
+    /// Like [`scan`](Self::scan), from the last key to the first.
+    fn scan_back(&self, range: KeyRange<'_>) -> Entries<'_>;
+
+    /// Lets the tree drop what `expiry` covers, which may add to its [`backlog`](Self::backlog).
+    /// From one call to the next only the horizon changes, and it rises. This must not block.
+    fn expire(&self, expiry: Expiry);
+
+    /// What the tree holds, and how many rows it has dropped since it opened. This must not block.
+    fn size(&self) -> Size;
 
     /// Durably applies `changes`, whose keys strictly ascend, and `marker`: all, or none.
     fn ingest(&self, changes: &mut dyn Iterator<Item = Change<'_>>, marker: Marker) -> Result<()>;

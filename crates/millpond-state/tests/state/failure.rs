@@ -139,6 +139,18 @@ impl Tree for Hooked<Box<dyn Tree>> {
         self.0.scan(range)
     }
 
+    fn scan_back(&self, range: KeyRange<'_>) -> Entries<'_> {
+        self.0.scan_back(range)
+    }
+
+    fn expire(&self, expiry: Expiry) {
+        self.0.expire(expiry);
+    }
+
+    fn size(&self) -> Size {
+        self.0.size()
+    }
+
     fn ingest(&self, changes: &mut dyn Iterator<Item = Change<'_>>, marker: Marker) -> Result<()> {
         self.1();
         self.0.ingest(changes, marker)

@@ -1,7 +1,9 @@
 //! Random operations, crashes and schedules, checked against a `BTreeMap`.
+//!
+//! Of each pair of stores, one has rows that expire.
 
 use std::collections::BTreeMap;
-use std::ops::Bound;
+use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
 
 use fastrand::Rng;
@@ -46,13 +48,13 @@ fn a_seed_replays_exactly_although_hashes_differ() {
     assert_eq!(trace(), trace());
 }
 
-/// Returns the memory in use after each step.
+/// Returns the memory in use and the size of a store after each step.
 fn simulate(
     seed: u64,
     engine: Arc<dyn Engine>,
     threads: Option<Arc<dyn Executor>>,
     residence: Residence,
-) -> Vec<usize> {
+) -> Vec<(usize, Size)> {
     println!("seed {seed}");
     let mut rng = Rng::with_seed(seed);
     let jobs = Arc::new(Manual::default());
@@ -66,10 +68,11 @@ fn simulate(
         match rng.u32(..100) {
             0..30 => (0..rng.usize(..60)).for_each(|_| subject.write(&mut rng)),
             30..48 => (0..20).for_each(|_| subject.check_get(&random_key(&mut rng))),
-            48..52 => subject.check_scan(&mut rng),
+            48..52 => (0..8).for_each(|_| subject.check_scan(&mut rng)),
             52..85 => {
                 now_ms += rng.i64(0..100_000);
                 subject.seal_or_commit(now_ms);
+                subject.expire(&mut rng);
             }
             85..96 => _ = jobs.short.run_one(),
             96..98 => _ = jobs.long.run_one(),
@@ -78,7 +81,7 @@ fn simulate(
                 subjects.push(subject.restart(&storage, &jobs, &mut rng));
             }
         }
-        trace.push(storage.buffered_bytes());
+        trace.push((storage.buffered_bytes(), subjects[0].store.size()));
     }
     drop(subjects);
     wait(storage.room());
@@ -105,6 +108,14 @@ fn random_value(rng: &mut Rng) -> Vec<u8> {
     vec![rng.u8(..); len]
 }
 
+/// Short keys have their time in them, and so do their tombstones. Others have it in their values.
+fn time_of(Change { key, value }: Change<'_>) -> i64 {
+    match key.try_into() {
+        Ok(bytes) => (u64::from_be_bytes(bytes) % 8000) as i64,
+        Err(_) => value.and_then(<[u8]>::first_chunk).copied().map_or(i64::MAX, i64::from_be_bytes),
+    }
+}
+
 /// A store, and what it should hold.
 struct Subject {
     store: Store,
@@ -114,17 +125,39 @@ struct Subject {
     log: Vec<(Vec<u8>, Option<Vec<u8>>)>,
     sealed: Option<usize>,
     committed: Vec<usize>,
+    /// Counts writes, across restarts too.
+    clock: i64,
+    /// `None` if rows do not expire.
+    horizon: Option<i64>,
 }
 
 impl Subject {
     fn open(storage: &Storage, id: StoreId, residence: Residence) -> Self {
-        let store = storage.open(&id, residence).unwrap();
-        let current = BTreeMap::new();
-        Self { store, residence, current, log: Vec::new(), sealed: None, committed: vec![0] }
+        let horizon = (id.partition == 0).then_some(0);
+        let store = match horizon {
+            Some(_) => storage.open_expiring(&id, residence, time_of),
+            None => storage.open(&id, residence),
+        };
+        Self {
+            store: store.unwrap(),
+            residence,
+            current: BTreeMap::new(),
+            log: Vec::new(),
+            sealed: None,
+            committed: vec![0],
+            clock: 0,
+            horizon,
+        }
     }
 
     fn write(&mut self, rng: &mut Rng) {
-        let (key, value) = (random_key(rng), (rng.u32(..4) > 0).then(|| random_value(rng)));
+        let (key, mut value) = (random_key(rng), (rng.u32(..4) > 0).then(|| random_value(rng)));
+        self.clock += 1;
+        if let (Some(value), Some(_)) = (&mut value, self.horizon) {
+            // A key that once never expired must stay so, since its time may not fall.
+            let time = if key.len() % 50 == 3 { i64::MAX } else { self.clock };
+            value.splice(..value.len().min(8), time.to_be_bytes());
+        }
         match &value {
             Some(value) => self.store.put(&key, value).unwrap(),
             None => self.store.delete(&key).unwrap(),
@@ -140,8 +173,23 @@ impl Subject {
         };
     }
 
+    fn expire(&mut self, rng: &mut Rng) {
+        let Some(horizon) = &mut self.horizon else { return };
+        let time = self.clock - if rng.u32(..40) == 0 { -1 } else { rng.i64(500..2000) };
+        *horizon = time.max(*horizon);
+        self.store.expire_before(time);
+    }
+
+    /// Reads may or may not return other rows.
+    fn is_live(&self) -> impl Fn(&[u8], &[u8]) -> bool + use<> {
+        let horizon = self.horizon.unwrap_or(i64::MIN);
+        move |key, value| time_of(Change { key, value: Some(value) }) >= horizon
+    }
+
     fn check_get(&mut self, key: &[u8]) {
-        assert_eq!(self.store.get(key).unwrap(), self.current.get(key).map(Vec::as_slice));
+        let is_live = self.is_live();
+        let expected = self.current.get(key).map(Vec::as_slice).filter(|value| is_live(key, value));
+        assert_eq!(self.store.get(key).unwrap().filter(|value| is_live(key, value)), expected);
     }
 
     fn check_scan(&mut self, rng: &mut Rng) {
@@ -149,9 +197,28 @@ impl Subject {
         let [start, end] = keys.each_ref().map(|key| {
             [Bound::Unbounded, Bound::Included(&key[..]), Bound::Excluded(&key[..])][rng.usize(..3)]
         });
-        let in_range = |key: &[u8]| std::ops::RangeBounds::<[u8]>::contains(&(start, end), key);
-        let expected = self.current.clone().into_iter().filter(|(key, _)| in_range(key));
-        assert!(self.store.scan((start, end)).map(Result::unwrap).eq(expected));
+        let limit = if rng.u32(..4) == 0 { usize::MAX } else { rng.usize(..10) };
+        self.check_range((start, end), rng.bool(), limit);
+    }
+
+    fn check_range(&mut self, range: KeyRange<'_>, is_backward: bool, limit: usize) {
+        let is_live = self.is_live();
+        let is_wanted = |(key, value): &(&Vec<u8>, &Vec<u8>)| {
+            RangeBounds::<[u8]>::contains(&range, key.as_slice()) && is_live(key, value)
+        };
+        let mut expected: Vec<_> = self.current.iter().filter(is_wanted).collect();
+        let scan = if is_backward {
+            expected.reverse();
+            self.store.scan_back(range)
+        } else {
+            self.store.scan(range)
+        };
+        let live = scan.map(Result::unwrap).filter(|(key, value)| is_live(key, value));
+        let found: Vec<_> = live.take(limit).collect();
+        assert!(found.iter().map(|(key, value)| (key, value)).eq(expected.into_iter().take(limit)));
+        if self.residence == Residence::Memory && self.horizon.is_none() {
+            assert_eq!(self.store.size().entries, self.current.len() as u64);
+        }
     }
 
     fn seal_or_commit(&mut self, now_ms: i64) {
@@ -187,7 +254,8 @@ impl Subject {
         }
         self.log.into_iter().take(offset).for_each(|(key, value)| next.apply(key, value));
         next.committed = vec![offset];
-        assert!(contents(&mut next.store) == next.current);
+        (next.clock, next.horizon) = (self.clock, self.horizon);
+        next.check_range((Bound::Unbounded, Bound::Unbounded), rng.bool(), usize::MAX);
         next
     }
 }

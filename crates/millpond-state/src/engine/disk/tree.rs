@@ -20,7 +20,7 @@ use super::view::View;
 use super::{Shared, format, verify};
 use crate::dir::create_private_dir;
 use crate::error::Context;
-use crate::{Backlog, Change, Entries, Error, KeyRange, Marker, Result, Tree};
+use crate::{Backlog, Change, Entries, Error, Expiry, KeyRange, Marker, Result, Size, Tree};
 
 const SUMMARIES_FOLDER: &str = "summaries";
 
@@ -83,6 +83,16 @@ impl DiskTree {
         Ok(tree)
     }
 
+    fn entries(
+        &self,
+        range: KeyRange<'_>,
+    ) -> impl DoubleEndedIterator<Item = Result<(Vec<u8>, Vec<u8>)>> + use<'_> {
+        self.inner.range(format::tree_range(range), SeqNo::MAX, None).map(|entry| {
+            let (key, value) = entry.into_inner().context("read", &self.path)?;
+            Ok((format::entry_key(&key).to_vec(), value.to_vec()))
+        })
+    }
+
     fn write_run(
         &self,
         changes: &mut dyn Iterator<Item = Change<'_>>,
@@ -135,10 +145,17 @@ impl Tree for DiskTree {
     }
 
     fn scan(&self, range: KeyRange<'_>) -> Entries<'_> {
-        Box::new(self.inner.range(format::tree_range(range), SeqNo::MAX, None).map(|entry| {
-            let (key, value) = entry.into_inner().context("read", &self.path)?;
-            Ok((format::entry_key(&key).to_vec(), value.to_vec()))
-        }))
+        Box::new(self.entries(range))
+    }
+
+    fn scan_back(&self, range: KeyRange<'_>) -> Entries<'_> {
+        Box::new(self.entries(range).rev())
+    }
+
+    fn expire(&self, _: Expiry) {}
+
+    fn size(&self) -> Size {
+        Size::default()
     }
 
     fn ingest(&self, changes: &mut dyn Iterator<Item = Change<'_>>, marker: Marker) -> Result<()> {
