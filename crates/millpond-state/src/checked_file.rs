@@ -23,10 +23,15 @@ pub(crate) fn read(path: &Path) -> Result<Option<String>> {
 
 /// Makes `text` the contents of `path`. A crash leaves either that or what was there before.
 pub(crate) fn write(path: &Path, text: &str) -> Result<()> {
+    replace(path, encode(text).as_bytes())
+}
+
+/// Like [`write()`], for `bytes` that carry their own checksum.
+pub(crate) fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
     let replace = || {
         let draft = path.with_extension("new");
         let mut file = File::create(&draft)?;
-        file.write_all(encode(text).as_bytes())?;
+        file.write_all(bytes)?;
         file.sync_all()?;
         fs::rename(&draft, path)?;
         sync_parent(path)

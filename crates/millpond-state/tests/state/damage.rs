@@ -5,7 +5,6 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use lsm_tree::AbstractTree;
 use millpond_state::*;
 use tempfile::TempDir;
 
@@ -138,26 +137,47 @@ fn damage_found_by_compaction_wipes_the_store() {
     fs::write(table, bytes).unwrap();
 
     let mut store = open(&on_disk(specimen.dir.path()));
-    let error = (3..30).find_map(|offset| spill(&mut store, offset).err()).unwrap();
+    let mut overwrite = |offset| {
+        (0..30).try_for_each(|n| store.put(&[n], &[3; 100]))?;
+        spill(&mut store, offset)
+    };
+    let error = (3..30).find_map(|offset| overwrite(offset).err()).unwrap();
     assert!(error.is_damage(), "{error}");
     drop(store);
     assert_eq!(open(&on_disk(specimen.dir.path())).marker(), None);
 }
 
-/// Writes one entry into the store's tree behind its back.
-fn plant(store_dir: &Path, key: &[u8], value: &[u8]) {
-    let tree = lsm_tree::Config::new(store_dir, Default::default(), Default::default());
-    let tree = tree.open().unwrap();
-    tree.insert(key, value, 100);
-    tree.flush_active_memtable(0).unwrap();
+/// Writes a manifest whose checksum is right, whatever its `body`.
+fn plant_manifest(store_dir: &Path, body: &[u8]) {
+    let checksum = xxhash_rust::xxh3::xxh3_64(body).to_be_bytes();
+    fs::write(store_dir.join("manifest"), [body, &checksum].concat()).unwrap();
 }
 
 #[test]
-fn data_without_a_marker_is_wiped() {
-    let dir = tempfile::tempdir().unwrap();
-    open(&on_disk(dir.path()));
-    plant(&dir.path().join("stores/store/0"), b"\x01key", b"value");
-    assert!(contents(&mut open(&on_disk(dir.path()))).is_empty());
+fn huge_lengths_in_a_manifest_are_not_allocated() {
+    let specimen = Specimen::new();
+    for body in [&[0xff; 4][..], &[0, 0, 0, 0, 0xff, 0xff, 0xff, 0xff]] {
+        let outcome = specimen.after(|| plant_manifest(&specimen.store_dir(), body));
+        assert_eq!(outcome, Outcome::WipedAtOpen);
+    }
+}
+
+#[test]
+fn another_table_in_a_tables_place_wipes_the_store() {
+    let specimen = Specimen::new();
+    let tables = files(&specimen.store_dir().join("tables"));
+    let outcome = specimen.after(|| _ = fs::copy(&tables[0], &tables[1]).unwrap());
+    assert_eq!(outcome, Outcome::WipedAtOpen);
+}
+
+#[test]
+fn files_that_a_crash_left_unlisted_are_removed() {
+    let specimen = Specimen::new();
+    let strays = ["tables/2", "summaries/2"].map(|name| specimen.store_dir().join(name));
+    let outcome =
+        specimen.after(|| strays.iter().for_each(|path| fs::write(path, "torn").unwrap()));
+    assert_eq!(outcome, Outcome::Unharmed);
+    assert!(!strays.iter().any(|path| path.exists()));
 }
 
 #[test]
@@ -168,7 +188,7 @@ fn a_newer_format_is_refused_and_left_alone() {
     let changes: [&dyn Fn(&Specimen); 3] = [
         &|specimen| newer(specimen.dir.path().join("layout")),
         &|specimen| newer(specimen.store_dir().join("format")),
-        &|specimen| plant(&specimen.store_dir(), &[0], &[2]),
+        &|specimen| plant_manifest(&specimen.store_dir(), &[0, 0, 0, 1, 2]),
     ];
     for change in changes {
         let specimen = Specimen::new();

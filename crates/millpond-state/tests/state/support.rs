@@ -69,6 +69,10 @@ pub(crate) fn files(dir: &Path) -> Vec<PathBuf> {
     all
 }
 
+pub(crate) fn bytes_in(dir: &Path) -> u64 {
+    files(dir).iter().map(|file| file.metadata().unwrap().len()).sum()
+}
+
 /// Runs `future`, calling `help` whenever it is stuck, and fails if it is not woken in time.
 pub(crate) fn wait_helped<T>(future: impl Future<Output = T>, help: impl Fn()) -> T {
     struct Signal(mpsc::Sender<()>);

@@ -1,19 +1,17 @@
 //! A store's `format` file, and how its keys are written in the tree.
 
 use std::hash::{BuildHasher, RandomState};
-use std::ops::Bound::{self, Excluded, Included, Unbounded};
+use std::ops::Bound::{self, Excluded, Included};
 use std::path::Path;
 
-use lsm_tree::Slice;
+use lsm_tree::{InternalValue, Slice, ValueType};
 
-use crate::{Error, KeyRange, MAX_KEY_BYTES, Result, checked_file};
+use crate::{Change, Error, KeyRange, MAX_KEY_BYTES, Result, checked_file};
 
 const FILE_NAME: &str = "format";
 const VERSION: u32 = 1;
 
-/// Sorts before every entry.
-pub(super) const MARKER_KEY: &[u8] = &[0];
-/// Leads every entry's key. It also spares `lsm-tree` the empty key, on which it panics.
+/// Leads every entry's key. It spares `lsm-tree` the empty key, on which it panics.
 const ENTRY_TAG: u8 = 1;
 
 /// A secret for a new store's filters, so that nobody can choose keys that defeat them.
@@ -55,12 +53,20 @@ pub(super) fn with_tree_key<T>(key: &[u8], action: impl FnOnce(&[u8]) -> T) -> T
     }
 }
 
-pub(super) fn tree_key(key: &[u8]) -> Slice {
+fn tree_key(key: &[u8]) -> Slice {
     with_tree_key(key, Slice::new)
 }
 
-pub(super) fn entry_key(tree_key: &[u8]) -> &[u8] {
-    &tree_key[1..]
+/// The order of the runs says which entry is newer, so all have the same sequence number.
+pub(super) fn entry_of(Change { key, value }: Change<'_>) -> InternalValue {
+    match value {
+        Some(value) => InternalValue::from_components(tree_key(key), value, 0, ValueType::Value),
+        None => InternalValue::new_tombstone(tree_key(key), 0),
+    }
+}
+
+pub(super) fn change_of(entry: &InternalValue) -> Change<'_> {
+    Change { key: &entry.key.user_key[1..], value: (!entry.is_tombstone()).then_some(&entry.value) }
 }
 
 /// The tree's keys for the entries in a range. A bound too long to be a key is cut to an equivalent.
@@ -69,7 +75,6 @@ pub(super) fn tree_range((start, end): KeyRange<'_>) -> (Bound<Slice>, Bound<Sli
         Included(key) | Excluded(key) if key.len() > MAX_KEY_BYTES => {
             Excluded(&key[..MAX_KEY_BYTES])
         }
-        Unbounded => Included(&[][..]),
         start => start,
     };
     let end = match end {

@@ -1,22 +1,34 @@
-//! The engine over `lsm-tree`.
+//! The engine on disk: log-structured merge trees, made of `lsm-tree`'s tables.
 //!
-//! `lsm-tree` writes, compacts, scans and recovers the tables. Point reads go around it where they
-//! can: a [summary](summary::Summary) of each table turns a miss into one cache line, and a hit into
-//! the read of one block. That takes some of its hidden API, which is why its version is pinned.
+//! `lsm-tree` encodes and checksums each table. Which tables there are ([`manifest`]) and which are
+//! merged ([`compaction`]) is decided here, since its own trees cannot drop a table for the times of
+//! its rows. Reads go around its index where they can: a [`summary`] of each table turns a miss into
+//! one cache line, and a hit into the read of one block. All that takes its hidden API, which is why
+//! its version is pinned.
 
+mod census;
 mod compaction;
+mod cursor;
 mod fences;
 mod filter;
+mod folder;
 mod format;
+mod layout;
+mod manifest;
+mod merge;
 mod region;
+mod run;
+mod sample;
+mod span;
 mod summary;
 mod table;
 mod tree;
 mod verify;
-mod view;
+mod writer;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::{fmt, fs, io};
 
 use lsm_tree::{Cache, DescriptorTable};
@@ -37,8 +49,8 @@ const JOB_BYTES: usize = 4 << 20;
 /// | Path | Holds |
 /// |---|---|
 /// | `format` | The format version and the filters' seed. Without it the store counts as damaged |
-/// | `current`, `v<n>` | The list of live tables |
-/// | `tables/<n>` | Sorted entries in checksummed blocks; each ingested run includes its marker |
+/// | `manifest` | The marker, and the list of live tables with a sample of each |
+/// | `tables/<n>` | Sorted entries in checksummed blocks |
 /// | `summaries/<n>` | A table's filter and block positions, rebuilt if missing or damaged |
 ///
 /// The state directory stays locked as long as the engine or any of its trees lives.
@@ -54,8 +66,9 @@ struct Shared {
     blocks: Arc<Cache>,
     descriptors: Arc<DescriptorTable>,
     summaries: Arc<Allowance>,
-    /// Where compaction cuts tables, whose index and filter are in memory while they are written.
+    /// Where a small tree cuts tables, whose index and filter are in memory while they are written.
     table_bytes: u64,
+    trees_opened: AtomicU64,
 }
 
 impl DiskEngine {
@@ -69,7 +82,8 @@ impl DiskEngine {
             blocks: Arc::new(Cache::with_capacity_bytes(cache_bytes as u64 / 8)),
             descriptors: Arc::new(DescriptorTable::new(max_open_tables())),
             summaries: Arc::new(Allowance::new(cache_bytes / 8 * 5)),
-            table_bytes: (cache_bytes as u64 / 2).clamp(4 << 20, 32 << 20),
+            table_bytes: (cache_bytes as u64 / 2).max(64 << 10),
+            trees_opened: AtomicU64::new(0),
         };
         Self { shared: Arc::new(shared), directories: Mutex::new(()) }
     }

@@ -11,13 +11,13 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use lsm_tree::CompressionType;
 use lsm_tree::table::block::Header;
-use lsm_tree::table::util::SliceIndexes;
 use lsm_tree::table::{Block, DataBlock};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::fences::Fences;
 use super::filter::{Filter, Fingerprint};
 use super::read_array;
+use super::table::join_key;
 
 const IO_BUFFER_BYTES: usize = 64 << 10;
 
@@ -41,14 +41,10 @@ impl Summary {
         let (mut key, mut end) = (Vec::new(), 0);
         for number in 0..blocks {
             let block = DataBlock::new(Block::from_reader(&mut file, CompressionType::None)?);
-            // A table is cut at 64 MiB plus one value, so its offsets fit.
+            // A table is cut at 32 MiB plus one value, so its offsets fit.
             end += Header::serialized_len() as u32 + block.inner.header.data_length;
             for item in block.iter() {
-                // Joining the parts in one buffer is far cheaper than `lsm-tree`'s owned keys.
-                key.clear();
-                for SliceIndexes(from, to) in item.prefix.into_iter().chain([item.key]) {
-                    key.extend_from_slice(&block.as_slice()[from..to]);
-                }
+                join_key(&mut key, &block, &item);
                 filter.insert(&Fingerprint::new(&key, seed));
             }
             fences.set(number, &key, end);
@@ -112,7 +108,7 @@ impl<T: Write> Write for Checksummed<T> {
 }
 
 /// The memory for the summaries of all trees. A table that gets none is read through `lsm-tree`'s
-/// own index (and filter, once compacted), which are paged through the block cache.
+/// own index (and filter, once merged), which are paged through the block cache.
 pub(super) struct Allowance {
     limit_bytes: usize,
     used_bytes: AtomicUsize,
@@ -123,10 +119,10 @@ impl Allowance {
         Self { limit_bytes, used_bytes: AtomicUsize::new(0) }
     }
 
-    /// Sets `bytes` aside if they fit. Compacted tables must leave a quarter free, since fresh runs
-    /// are many and small, and so save the most reads for each byte.
-    pub(super) fn reserve(self: &Arc<Self>, bytes: usize, is_fresh: bool) -> Option<Reservation> {
-        let limit = if is_fresh { self.limit_bytes } else { self.limit_bytes / 4 * 3 };
+    /// Sets `bytes` aside if they fit. Tables with a filter of their own must leave a quarter free
+    /// for those without, which are many and small, and so save the most reads for each byte.
+    pub(super) fn reserve(self: &Arc<Self>, bytes: usize, has_filter: bool) -> Option<Reservation> {
+        let limit = if has_filter { self.limit_bytes / 4 * 3 } else { self.limit_bytes };
         let add = |used: usize| Some(used + bytes).filter(|&total| total <= limit);
         self.used_bytes.fetch_update(Relaxed, Relaxed, add).ok()?;
         Some(Reservation { allowance: Arc::clone(self), bytes })

@@ -1,233 +1,300 @@
 //! One store partition on disk.
 
-use std::collections::HashSet;
-use std::ffi::OsString;
-use std::fs;
+use std::iter;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
-use lsm_tree::config::{
-    BlockSizePolicy, BloomConstructionPolicy, CompressionPolicy, FilterPolicy, FilterPolicyEntry,
-    PartitioningPolicy, PinningPolicy, RestartIntervalPolicy,
-};
-use lsm_tree::{AbstractTree, AnyTree, Config, Guard, SeqNo, SequenceNumberCounter};
+use lsm_tree::InternalValue;
 use parking_lot::{Mutex, RwLock};
 
-use super::compaction::{self, Cancellation, Debt};
+use super::compaction::{self, Plan, RunCost};
+use super::folder::Folder;
+use super::layout::{self, Layout, Pending, Tier};
+use super::merge::Merge;
+use super::run::Run;
+use super::span::Span;
 use super::table::Table;
-use super::view::View;
-use super::{Shared, format, verify};
-use crate::dir::create_private_dir;
+use super::writer::{Origin, write_table};
+use super::{Shared, format, manifest};
+use crate::direction::Direction;
 use crate::error::Context;
 use crate::{Backlog, Change, Entries, Error, Expiry, KeyRange, Marker, Result, Size, Tree};
 
-const SUMMARIES_FOLDER: &str = "summaries";
+const FEW_TABLES: u64 = 32;
+const MAX_TABLE_BYTES: u64 = 32 << 20;
 
-/// A hit copies and checksums a whole block, so they are small; each costs a fence, so not tiny.
-const BLOCK_BYTES: u32 = 1 << 10;
-const RESTART_INTERVAL: u8 = 8;
+/// A tree counts as scanned if it gets a scan for every so many entries that it ingests.
+const ENTRIES_PER_SCAN: u64 = 16;
 
 pub(super) struct DiskTree {
-    path: PathBuf,
-    seed: u64,
-    inner: AnyTree,
-    /// Point reads use this, and so never meet the lock that `lsm-tree` holds while it syncs.
-    view: RwLock<View>,
-    /// Held while the view is replaced, so that an older one cannot overtake a newer one.
-    publishing: Mutex<()>,
-    marker: Mutex<Option<Marker>>,
-    debt: Mutex<Debt>,
-    cancellation: Cancellation,
-    // Declared last, so that the directory stays locked until the tree has closed.
-    shared: Arc<Shared>,
+    /// Locked for writing only to swap it, so reads never wait for the disk.
+    layout: RwLock<Arc<Layout>>,
+    /// Held from reading the layout until its successor is in place.
+    editing: Mutex<()>,
+    expiry: Mutex<Expiry>,
+    expired: AtomicU64,
+    /// Since the last ingestion.
+    scans: AtomicU64,
+    is_scanned: AtomicBool,
+    lacks_summaries: AtomicBool,
+    is_closing: AtomicBool,
+    folder: Arc<Folder>,
 }
 
 impl DiskTree {
     /// Makes a tree in the empty directory `path`.
     pub(super) fn create(path: PathBuf, shared: Arc<Shared>) -> Result<Self> {
-        let tree = Self::open(path, format::new_seed(), shared)?;
-        format::write(&tree.path, tree.seed)?;
+        let tree = Self::new(
+            Folder::new(path, format::new_seed(), shared),
+            Layout::new(None, Vec::new()),
+        )?;
+        manifest::write(&tree.folder.path, &tree.layout())?;
+        format::write(&tree.folder.path, tree.folder.seed)?;
         Ok(tree)
     }
 
     pub(super) fn recover(path: PathBuf, shared: Arc<Shared>) -> Result<Self> {
         let seed = format::read(&path)?;
-        verify::check(&path).map_err(lsm_tree::Error::Io).context("open", &path)?;
-        // The checks above rule out the panics that we know of. Any other means damage too.
-        catch_unwind(AssertUnwindSafe(|| Self::open(path.clone(), seed, shared)))
-            .unwrap_or_else(|_| Err(Error::damaged(&path, "opening it panicked")))
+        let folder = Folder::new(path, seed, shared);
+        let open = || Self::new(Arc::clone(&folder), manifest::read(&folder)?);
+        // Tables are checked for the panics that we know of. Any other means damage too.
+        catch_unwind(AssertUnwindSafe(open))
+            .unwrap_or_else(|_| Err(Error::damaged(&folder.path, "opening it panicked")))
     }
 
-    fn open(path: PathBuf, seed: u64, shared: Arc<Shared>) -> Result<Self> {
-        let cancellation = Cancellation::default();
-        let inner = open_lsm_tree(&path, &shared, &cancellation).context("open", &path)?;
-        let marker = match inner.get(format::MARKER_KEY, SeqNo::MAX).context("read", &path)? {
-            Some(bytes) => Some(Marker::decode(&bytes, &path)?),
-            None if inner.table_count() == 0 => None,
-            None => return Err(Error::damaged(&path, "it has data but no marker")),
-        };
-        prepare_summaries_folder(&path.join(SUMMARIES_FOLDER), &inner)?;
+    fn new(folder: Arc<Folder>, layout: Layout) -> Result<Self> {
+        folder.prepare(layout.tables().map(|table| table.number()))?;
         let tree = Self {
-            path,
-            seed,
-            inner,
-            view: RwLock::default(),
-            publishing: Mutex::new(()),
-            marker: Mutex::new(marker),
-            debt: Mutex::default(),
-            cancellation,
-            shared,
+            layout: RwLock::new(Arc::new(layout)),
+            editing: Mutex::new(()),
+            expiry: Mutex::new(Expiry::NONE),
+            expired: AtomicU64::new(0),
+            scans: AtomicU64::new(0),
+            is_scanned: AtomicBool::new(false),
+            lacks_summaries: AtomicBool::new(false),
+            is_closing: AtomicBool::new(false),
+            folder,
         };
-        tree.publish().context("read", &tree.path)?;
+        tree.summarize()?;
         Ok(tree)
     }
 
-    fn entries(
-        &self,
-        range: KeyRange<'_>,
-    ) -> impl DoubleEndedIterator<Item = Result<(Vec<u8>, Vec<u8>)>> + use<'_> {
-        self.inner.range(format::tree_range(range), SeqNo::MAX, None).map(|entry| {
-            let (key, value) = entry.into_inner().context("read", &self.path)?;
-            Ok((format::entry_key(&key).to_vec(), value.to_vec()))
+    fn layout(&self) -> Arc<Layout> {
+        Arc::clone(&self.layout.read())
+    }
+
+    fn horizon(&self) -> i64 {
+        self.expiry.lock().horizon
+    }
+
+    /// Each step of a merge rewrites the manifest, so a large tree needs large tables.
+    fn table_bytes(&self) -> usize {
+        let wanted =
+            (self.layout.read().census.bytes / FEW_TABLES).max(self.folder.shared.table_bytes);
+        wanted.min(MAX_TABLE_BYTES) as usize
+    }
+
+    fn run_cost(&self) -> RunCost {
+        if self.is_scanned.load(Relaxed) {
+            RunCost::DataBlock
+        } else if self.lacks_summaries.load(Relaxed) {
+            RunCost::FilterBlock
+        } else {
+            RunCost::CacheLine
+        }
+    }
+
+    fn entries(&self, range: KeyRange<'_>, direction: Direction) -> Entries<'_> {
+        self.scans.fetch_add(1, Relaxed);
+        let layout = self.layout.read();
+        if layout.tiers.is_empty() {
+            return Box::new(iter::empty());
+        }
+        let entries = layout.scan(&Span { range: format::tree_range(range), direction });
+        Box::new(entries.filter_map(|entry| match entry.context("read", &self.folder.path) {
+            Ok(entry) => {
+                let Change { key, value } = format::change_of(&entry);
+                Some(Ok((key.to_vec(), value?.to_vec())))
+            }
+            Err(error) => Some(Err(error)),
+        }))
+    }
+
+    /// Gives each entry's time, or `None` if it has expired, and then counts it.
+    fn time_if_live(&self) -> impl Fn(Change<'_>) -> Option<i64> {
+        let expiry = *self.expiry.lock();
+        move |change| {
+            let time = Some(expiry.time(change)).filter(|&time| time >= expiry.horizon);
+            if time.is_none() && change.value.is_some() {
+                self.expired.fetch_add(1, Relaxed);
+            }
+            time
+        }
+    }
+
+    /// Decides what to do. A merge that begins changes no table, and so need not be durable yet.
+    fn plan(&self) -> Option<Plan> {
+        let _editing = self.editing.lock();
+        let layout = self.layout();
+        let plan = compaction::plan(&layout, self.horizon(), self.run_cost());
+        if let Some(Plan::Begin(neighbours)) = &plan {
+            let mut tiers = layout.tiers.clone();
+            layout::begin_merge(&mut tiers, neighbours.clone());
+            let begun = Arc::new(Layout::new(layout.marker, tiers));
+            *self.layout.write() = begun;
+        }
+        plan
+    }
+
+    /// Writes the next table of the newest merge, or as much of it as comes before the tree closes.
+    fn continue_merge(&self) -> Result<()> {
+        let (mut merge, is_oldest) = self.rest_of_merge();
+        let time_if_live = self.time_if_live();
+        let until_closing =
+            iter::from_fn(|| if self.is_closing.load(Relaxed) { None } else { merge.next() });
+        let keep = |entry: InternalValue| {
+            let time = time_if_live(format::change_of(&entry))?;
+            // In the oldest tier a tombstone has nothing left to hide.
+            (!is_oldest || !entry.is_tombstone()).then_some((entry, time))
+        };
+        let mut kept = until_closing.filter_map(|entry| entry.map(keep).transpose());
+        let path = &self.folder.path;
+        let merged = write_table(&self.folder, Origin::Merge, self.table_bytes(), &mut kept)
+            .context("compact", path)?;
+        let rest = merge.next().transpose().context("compact", path)?.map(|next| next.key.user_key);
+        drop(merge);
+
+        self.install(None, |tiers| {
+            let tier = tiers.iter_mut().find(|tier| tier.pending.is_some());
+            tier.expect("only compaction ends a merge").advance(merged, rest)
         })
     }
 
-    fn write_run(
-        &self,
-        changes: &mut dyn Iterator<Item = Change<'_>>,
-        marker: Marker,
-    ) -> lsm_tree::Result<()> {
-        let mut run = self.inner.ingestion()?;
-        run.write(format::MARKER_KEY, marker.encode())?;
-        for Change { key, value } in changes {
-            match value {
-                Some(value) => run.write(format::tree_key(key), value)?,
-                None => run.write_tombstone(format::tree_key(key))?,
-            }
-        }
-        run.finish()?;
-        *self.marker.lock() = Some(marker);
-        // Ingestion never deletes the lists of tables that it has superseded.
-        self.inner.get_version_history_lock().maintenance(&self.path, SeqNo::MAX)
+    /// What the newest merge has yet to read, and whether there is no older tier.
+    fn rest_of_merge(&self) -> (Merge, bool) {
+        let layout = self.layout();
+        let mut tiers = layout.tiers.iter();
+        let Pending { runs, from } =
+            tiers.find_map(|tier| tier.pending.as_ref()).expect("a merge has begun");
+        let span = Span::starting_at(from);
+        let cursors = runs.iter().filter_map(|run| run.cursor(&span)).collect();
+        (Merge::new(cursors, span.direction), tiers.next().is_none())
     }
 
-    /// Shows readers the current tables, and lets go of obsolete ones, which deletes them.
-    fn publish(&self) -> lsm_tree::Result<()> {
-        let summaries = self.path.join(SUMMARIES_FOLDER);
-        let adopt =
-            |table| Table::new(table, self.inner.id(), &summaries, Arc::clone(&self.shared));
+    /// Durably changes the layout, and drops expired tables while at it. `edit` returns the tables
+    /// that it has made obsolete.
+    fn install(
+        &self,
+        marker: Option<Marker>,
+        edit: impl FnOnce(&mut Vec<Tier>) -> Vec<Arc<Table>>,
+    ) -> Result<()> {
+        let editing = self.editing.lock();
+        let old = self.layout();
+        let mut tiers = old.tiers.clone();
+        let obsolete = edit(&mut tiers);
+        let expired = layout::remove_expired(&mut tiers, self.horizon());
+        let new = Layout::new(marker.or(old.marker), tiers);
+        manifest::write(&self.folder.path, &new)?;
+        self.expired.fetch_add(expired.iter().map(|table| table.rows()).sum(), Relaxed);
+        obsolete.iter().chain(&expired).for_each(|table| table.delete_when_unused());
+        *self.layout.write() = Arc::new(new);
+        drop(editing);
 
-        let publishing = self.publishing.lock();
-        let view = self.view.read().updated(&self.inner, adopt);
-        let obsolete = std::mem::replace(&mut *self.view.write(), view.clone());
-        self.debt.lock().fresh_runs = view.fresh_runs();
-        drop(publishing);
+        // First, so that new summaries can have the memory of the old.
+        drop((old, obsolete, expired));
+        self.summarize()
+    }
 
-        // First, so that the new summaries can have the memory of the old.
-        drop(obsolete);
-        let is_covered = view.summarize(self.seed)?;
-        self.debt.lock().lacks_summaries = !is_covered;
+    /// Summarizes what tables it can, newest first.
+    fn summarize(&self) -> Result<()> {
+        let mut is_covered = true;
+        for table in self.layout().tables() {
+            is_covered &= table.summarize().context("read", &self.folder.path)?;
+        }
+        self.lacks_summaries.store(!is_covered, Relaxed);
         Ok(())
     }
 }
 
 impl Tree for DiskTree {
     fn marker(&self) -> Option<Marker> {
-        *self.marker.lock()
+        self.layout.read().marker
     }
 
     fn get(&self, key: &[u8], value: &mut Vec<u8>) -> Result<bool> {
-        let found = format::with_tree_key(key, |key| self.view.read().get(key, self.seed));
-        let Some(found) = found.context("read", &self.path)? else { return Ok(false) };
+        let found = format::with_tree_key(key, |key| self.layout.read().get(key, self.folder.seed));
+        let Some(found) = found.context("read", &self.folder.path)? else { return Ok(false) };
         value.extend_from_slice(&found);
         Ok(true)
     }
 
     fn scan(&self, range: KeyRange<'_>) -> Entries<'_> {
-        Box::new(self.entries(range))
+        self.entries(range, Direction::Forward)
     }
 
     fn scan_back(&self, range: KeyRange<'_>) -> Entries<'_> {
-        Box::new(self.entries(range).rev())
+        self.entries(range, Direction::Backward)
     }
 
-    fn expire(&self, _: Expiry) {}
+    fn expire(&self, expiry: Expiry) {
+        *self.expiry.lock() = expiry;
+    }
 
     fn size(&self) -> Size {
-        Size::default()
+        let (horizon, layout) = (self.horizon(), self.layout.read());
+        Size {
+            entries: layout.census.live_rows(horizon),
+            memory_bytes: 0,
+            disk_bytes: layout.census.bytes,
+            expired: self.expired.load(Relaxed),
+        }
     }
 
     fn ingest(&self, changes: &mut dyn Iterator<Item = Change<'_>>, marker: Marker) -> Result<()> {
-        self.write_run(changes, marker).context("write to", &self.path)?;
-        self.publish().context("read", &self.path)
+        let time_if_live = self.time_if_live();
+        let mut live = changes
+            .filter_map(|change| {
+                time_if_live(change).map(|time| Ok((format::entry_of(change), time)))
+            })
+            .fuse();
+        let tables = iter::from_fn(|| {
+            write_table(&self.folder, Origin::Ingestion, self.table_bytes(), &mut live).transpose()
+        });
+        let run =
+            tables.collect::<lsm_tree::Result<Run>>().context("write to", &self.folder.path)?;
+
+        let entries: u64 = run.tables().iter().map(|table| table.entries()).sum();
+        self.is_scanned.store(self.scans.swap(0, Relaxed) > entries / ENTRIES_PER_SCAN, Relaxed);
+        self.install(Some(marker), |tiers| {
+            tiers.insert(0, Tier { run, pending: None });
+            Vec::new()
+        })
     }
 
     fn condemn(&self) {
-        if let Err(error) = format::condemn(&self.path) {
+        if let Err(error) = format::condemn(&self.folder.path) {
             tracing::warn!(%error, "cannot mark a store as damaged; delete its directory");
         }
     }
 
     fn backlog(&self) -> Backlog {
-        self.debt.lock().backlog()
+        compaction::backlog(&self.layout(), self.horizon(), self.run_cost())
     }
 
     fn compact(&self) -> Result<()> {
-        let changed = match compaction::step(&self.inner, self.shared.table_bytes) {
-            // The next open removes the tables that it had begun.
-            Err(_) if self.cancellation.is_requested() => return Ok(()),
-            outcome => outcome.context("compact", &self.path)?,
-        };
-        self.debt.lock().is_unsettled = changed;
-        self.publish().context("read", &self.path)
+        if self.is_closing.load(Relaxed) {
+            return Ok(());
+        }
+        match self.plan() {
+            None => Ok(()),
+            Some(Plan::DropExpired) => self.install(None, |_| Vec::new()),
+            Some(Plan::Begin(_) | Plan::Continue) => self.continue_merge(),
+        }
     }
 
     fn cancel_compaction(&self) {
-        self.cancellation.request();
+        self.is_closing.store(true, Relaxed);
     }
-}
-
-fn open_lsm_tree(
-    path: &Path,
-    shared: &Shared,
-    cancellation: &Cancellation,
-) -> lsm_tree::Result<AnyTree> {
-    // Ingestion follows the policy of level 1. Its runs need no second filter: they either have a
-    // summary, or are soon compacted for the lack of one.
-    let bloom = FilterPolicyEntry::Bloom(BloomConstructionPolicy::BitsPerKey(10.0));
-    let filters = FilterPolicy::new([bloom, FilterPolicyEntry::None, bloom]);
-    let sequence = SequenceNumberCounter::default();
-    let tree = Config::new(path, sequence.clone(), SequenceNumberCounter::default())
-        .use_cache(Arc::clone(&shared.blocks))
-        .use_descriptor_table(Some(Arc::clone(&shared.descriptors)))
-        .data_block_size_policy(BlockSizePolicy::all(BLOCK_BYTES))
-        .data_block_restart_interval_policy(RestartIntervalPolicy::all(RESTART_INTERVAL))
-        .data_block_compression_policy(CompressionPolicy::disabled())
-        .filter_policy(filters)
-        // Paged through the block cache, so that memory does not grow with the tree.
-        .index_block_partitioning_policy(PartitioningPolicy::all(true))
-        .filter_block_partitioning_policy(PartitioningPolicy::all(true))
-        .index_block_pinning_policy(PinningPolicy::all(false))
-        .filter_block_pinning_policy(PinningPolicy::all(false))
-        .with_compaction_filter_factory(Some(Arc::new(cancellation.clone())))
-        .open()?;
-    // Compaction tells newer values from older ones by these numbers.
-    sequence.set(tree.get_highest_seqno().map_or(1, |highest| highest + 1));
-    Ok(tree)
-}
-
-/// Creates the folder, and removes summaries whose tables are gone.
-fn prepare_summaries_folder(folder: &Path, tree: &AnyTree) -> Result<()> {
-    create_private_dir(folder)?;
-    let live: HashSet<OsString> =
-        tree.current_version().iter_tables().map(|table| table.id().to_string().into()).collect();
-    for entry in fs::read_dir(folder).context("list", folder)? {
-        let entry = entry.context("list", folder)?;
-        if !live.contains(&entry.file_name()) {
-            // What stays is never read: a summary's checksum ties it to its table.
-            let _ = fs::remove_file(entry.path());
-        }
-    }
-    Ok(())
 }
