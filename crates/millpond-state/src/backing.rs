@@ -118,7 +118,7 @@ impl Backing {
         // A clock that jumps back spills early, which is harmless, rather than late.
         let age_ms = now_ms.abs_diff(*self.buffer_started_ms.get_or_insert(now_ms));
         let is_stale = age_ms >= MAX_BUFFER_AGE_MS && self.lacks(open, marker);
-        if is_stale || account.should_spill(open.len()) {
+        if is_stale || account.should_spill(open.sort_bytes()) {
             self.freeze(open, account);
             self.buffer_started_ms = Some(now_ms);
         }

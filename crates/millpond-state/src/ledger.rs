@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use event_listener::Event;
 use parking_lot::Mutex;
 
-use crate::buffer::{Buffer, Pool, SORT_BYTES_PER_ENTRY};
+use crate::buffer::{Buffer, Pool};
 use crate::{Residence, TimeOf};
 
 /// However large the budget, a buffer of this size spills: a crash would cost its replay.
@@ -125,10 +125,10 @@ impl Account {
         }
     }
 
-    /// Whether the open buffer, which has `entries`, should spill for its size.
-    pub(crate) fn should_spill(&self, entries: usize) -> bool {
+    /// Whether the open buffer, which takes `sort_bytes` to sort, should spill for its size.
+    pub(crate) fn should_spill(&self, sort_bytes: usize) -> bool {
         let ledger = &*self.ledger;
-        if self.bytes >= MAX_BUFFER_BYTES || entries * SORT_BYTES_PER_ENTRY > ledger.scratch_bytes {
+        if self.bytes >= MAX_BUFFER_BYTES || sort_bytes > ledger.scratch_bytes {
             return true;
         }
         let books = ledger.books.lock();

@@ -21,7 +21,6 @@ use self::index::{Index, Probe};
 use self::order::Order;
 pub(crate) use self::order::Position;
 pub(crate) use self::pool::Pool;
-pub(crate) use self::sort::SORT_BYTES_PER_ENTRY;
 use crate::direction::Direction;
 use crate::{Change, TimeOf};
 
@@ -128,7 +127,16 @@ impl Buffer {
 
     /// Every change, in key order.
     pub(crate) fn sorted(&self) -> impl Iterator<Item = Change<'_>> {
-        sort::addresses(&self.arena, self.len()).map(|address| self.arena.get(address))
+        let addresses: Box<dyn Iterator<Item = Address>> = match self.order.get() {
+            Some(order) => Box::new(order.addresses(&self.arena)),
+            None => Box::new(sort::addresses(&self.arena, self.len())),
+        };
+        addresses.map(|address| self.arena.get(address))
+    }
+
+    /// The scratch memory that [`sorted`](Self::sorted) takes.
+    pub(crate) fn sort_bytes(&self) -> usize {
+        if self.order.get().is_some() { 0 } else { self.len() * sort::SORT_BYTES_PER_ENTRY }
     }
 
     /// Makes the ordered index that [`seek`](Self::seek) needs, which adds to the memory held.

@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 use std::ops::Bound::{self, Excluded, Included, Unbounded};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::arena::{Address, Arena};
 use super::pool::{CHUNK_BYTES, Chunks};
@@ -73,14 +74,21 @@ pub(super) struct Order {
     /// A chunk for each leaf, with the same number.
     slots: Chunks,
     overhead_bytes: usize,
+    /// The leaf last looked up. A scan is mostly followed by writes right beside what it found.
+    recent: AtomicUsize,
 }
 
 impl Order {
     /// Orders the `len` entries of `arena`.
     pub(super) fn new(arena: &Arena, len: usize) -> Self {
         let slots = Chunks::new(arena.pool());
-        let mut order =
-            Self { directory: BTreeMap::new(), leaves: Vec::new(), slots, overhead_bytes: 0 };
+        let mut order = Self {
+            directory: BTreeMap::new(),
+            leaves: Vec::new(),
+            slots,
+            overhead_bytes: 0,
+            recent: AtomicUsize::new(0),
+        };
         let mut leaf = order.add_leaf(Leaf::default());
         for address in sort::addresses(arena, len) {
             order.insert_at(arena, Position { leaf, slot: order.len(leaf) }, address);
@@ -151,6 +159,16 @@ impl Order {
         }
     }
 
+    /// Every entry's address, from the first key to the last.
+    pub(super) fn addresses(&self, arena: &Arena) -> impl Iterator<Item = Address> {
+        self.directory.values().flat_map(|&leaf| {
+            let addresses = self.slots_of(leaf).iter().map(|bytes| Slot::decode(bytes).address());
+            // Together, so that their cache misses overlap.
+            addresses.clone().for_each(|address| arena.touch(address));
+            addresses
+        })
+    }
+
     pub(super) fn address(&self, Position { leaf, slot }: Position) -> Address {
         Slot::decode(&self.slots_of(leaf)[slot]).address()
     }
@@ -190,8 +208,15 @@ impl Order {
     }
 
     fn leaf_for(&self, key: &[u8]) -> usize {
+        let recent = self.recent.load(Relaxed);
+        let Leaf { low, next, .. } = &self.leaves[recent];
+        if **low <= *key && next.is_none_or(|next| *key < *self.leaves[next].low) {
+            return recent;
+        }
         let lower = self.directory.range::<[u8], _>((Unbounded, Included(key))).next_back();
-        *lower.expect("the first leaf starts at the empty key").1
+        let leaf = *lower.expect("the first leaf starts at the empty key").1;
+        self.recent.store(leaf, Relaxed);
+        leaf
     }
 
     fn insert_at(&mut self, arena: &Arena, Position { leaf, slot }: Position, address: Address) {
@@ -228,6 +253,7 @@ impl Order {
         self.move_slots(right, 0, left);
         let Leaf { low, prefix_len, next, .. } = std::mem::take(&mut self.leaves[right]);
         self.slots.remove(right);
+        *self.recent.get_mut() = left;
         self.directory.remove(&low);
         self.overhead_bytes -= LEAF_OVERHEAD_BYTES + low.len();
         self.leaves[left].next = next;

@@ -4,7 +4,7 @@ use super::arena::{Address, Arena};
 use crate::key::{HEAD_BYTES, common_prefix_len, head};
 
 /// The scratch memory that sorting takes for each entry.
-pub(crate) const SORT_BYTES_PER_ENTRY: usize = size_of::<Place>();
+pub(super) const SORT_BYTES_PER_ENTRY: usize = size_of::<Place>();
 
 /// So many entries are loaded together, so that their cache misses overlap.
 const READ_AHEAD: usize = 32;
