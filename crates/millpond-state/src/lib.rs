@@ -34,6 +34,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
+//! Rows can also die of age: see [`Storage::open_expiring`].
+//!
 //! Time is an argument, and threads and files sit behind [`Executor`] and [`Engine`]. With
 //! deterministic ones, such as [`Inline`] and [`MemoryEngine`], the same calls have the same results.
 

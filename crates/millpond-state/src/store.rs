@@ -127,7 +127,7 @@ impl Store {
         Ok(())
     }
 
-    /// Removes `key`, if it is there.
+    /// Removes `key`, if it is there. An error leaves the store as it was.
     pub fn delete(&mut self, key: &[u8]) -> Result<()> {
         self.check(key)?;
         self.flush();

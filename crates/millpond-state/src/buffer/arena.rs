@@ -45,6 +45,8 @@ pub(super) struct Arena {
     tail: Option<usize>,
     /// The chunk that was last evacuated. Going round gives the others time to die by themselves.
     hand: usize,
+    /// The entry that died last, and its size. A row is often deleted to make way for one like it.
+    hole: Option<(Address, usize)>,
     dead_bytes: usize,
 }
 
@@ -61,7 +63,14 @@ impl Note {
 
 impl Arena {
     pub(super) fn new(pool: Arc<Pool>) -> Self {
-        Self { chunks: Chunks::new(pool), notes: Vec::new(), tail: None, hand: 0, dead_bytes: 0 }
+        Self {
+            chunks: Chunks::new(pool),
+            notes: Vec::new(),
+            tail: None,
+            hand: 0,
+            hole: None,
+            dead_bytes: 0,
+        }
     }
 
     pub(super) fn pool(&self) -> Arc<Pool> {
@@ -87,20 +96,21 @@ impl Arena {
         let header = [key.len() * 2, value.map_or(0, |value| value.len() + 1)];
         let value = value.unwrap_or_default();
         let size = varint_len(header[0]) + varint_len(header[1]) + key.len() + value.len();
-        let number = match self.tail {
-            Some(tail) if self.chunks[tail].len() + size <= CHUNK_BYTES => tail,
-            _ if size > MAX_PACKED_BYTES => self.add_chunk(size),
-            _ => {
-                let tail = self.add_chunk(CHUNK_BYTES);
-                *self.tail.insert(tail)
+        let address = match self.hole.take_if(|&mut (_, hole_size)| hole_size == size) {
+            Some((hole, _)) => {
+                self.dead_bytes -= size;
+                self.notes[hole.chunk()].dead_bytes -= size;
+                hole
             }
+            None => self.extend(size),
         };
-        self.notes[number].due = self.notes[number].due.min(time);
-        let chunk = &mut self.chunks[number];
-        let address = Address::new(number, chunk.len());
-        header.into_iter().for_each(|field| write_varint(chunk, field));
-        chunk.extend_from_slice(key);
-        chunk.extend_from_slice(value);
+        let note = &mut self.notes[address.chunk()];
+        note.due = note.due.min(time);
+        let space = &mut self.chunks[address.chunk()][address.offset()..][..size];
+        let (key_space, value_space) =
+            header.into_iter().fold(space, write_varint).split_at_mut(key.len());
+        key_space.copy_from_slice(key);
+        value_space.copy_from_slice(value);
         address
     }
 
@@ -122,6 +132,7 @@ impl Arena {
         self.chunks[number][address.offset()] |= DEAD;
         self.dead_bytes += size;
         self.notes[number].dead_bytes += size;
+        self.hole = Some((address, size));
         if self.notes[number].dead_bytes == self.chunks[number].len() && self.tail != Some(number) {
             self.free_chunk(number);
         }
@@ -163,7 +174,7 @@ impl Arena {
         time_of: TimeOf,
         mut moved: impl FnMut(&[u8], Address, Address),
     ) {
-        self.hand = number;
+        (self.hand, self.hole) = (number, None);
         self.tail.take_if(|tail| *tail == number);
         let chunk = mem::take(&mut self.chunks[number]);
         for (from, change) in live_entries(number, &chunk) {
@@ -171,6 +182,22 @@ impl Arena {
         }
         self.chunks[number] = chunk;
         self.free_chunk(number);
+    }
+
+    /// Makes room for an entry at the end of a chunk.
+    #[inline]
+    fn extend(&mut self, size: usize) -> Address {
+        let number = match self.tail {
+            Some(tail) if self.chunks[tail].len() + size <= CHUNK_BYTES => tail,
+            _ if size > MAX_PACKED_BYTES => self.add_chunk(size),
+            _ => {
+                let tail = self.add_chunk(CHUNK_BYTES);
+                *self.tail.insert(tail)
+            }
+        };
+        let offset = self.chunks[number].len();
+        self.chunks[number].resize(offset + size, 0);
+        Address::new(number, offset)
     }
 
     fn add_chunk(&mut self, capacity: usize) -> usize {
@@ -181,6 +208,7 @@ impl Arena {
 
     fn free_chunk(&mut self, number: usize) {
         self.dead_bytes -= mem::replace(&mut self.notes[number], Note::BLANK).dead_bytes;
+        self.hole = None;
         self.chunks.remove(number);
     }
 
@@ -226,13 +254,17 @@ fn varint_len(number: usize) -> usize {
     (number | 1).ilog2() as usize / 7 + 1
 }
 
+/// Returns the rest of `out`.
 #[inline]
-fn write_varint(out: &mut Vec<u8>, mut number: usize) {
+fn write_varint(out: &mut [u8], mut number: usize) -> &mut [u8] {
+    let mut len = 0;
     while number >= 0x80 {
-        out.push(number as u8 | 0x80);
+        out[len] = number as u8 | 0x80;
         number >>= 7;
+        len += 1;
     }
-    out.push(number as u8);
+    out[len] = number as u8;
+    &mut out[len + 1..]
 }
 
 #[inline]

@@ -48,7 +48,7 @@ fn a_seed_replays_exactly_although_hashes_differ() {
     assert_eq!(trace(), trace());
 }
 
-/// Returns the memory in use and the size of a store after each step.
+/// Returns the memory in use and each store's size after each step.
 fn simulate(
     seed: u64,
     engine: Arc<dyn Engine>,
@@ -81,8 +81,9 @@ fn simulate(
                 subjects.push(subject.restart(&storage, &jobs, &mut rng));
             }
         }
-        trace.push((storage.buffered_bytes(), subjects[0].store.size()));
+        trace.extend(subjects.iter().map(|one| (storage.buffered_bytes(), one.store.size())));
     }
+    assert!(trace.iter().any(|(_, size)| size.expired > 0), "nothing expired");
     drop(subjects);
     wait(storage.room());
     trace

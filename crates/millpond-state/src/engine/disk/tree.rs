@@ -22,6 +22,7 @@ use crate::direction::Direction;
 use crate::error::Context;
 use crate::{Backlog, Change, Entries, Error, Expiry, KeyRange, Marker, Result, Size, Tree};
 
+/// Tables grow with their tree, up to a limit, so that there are about this many.
 const FEW_TABLES: u64 = 32;
 const MAX_TABLE_BYTES: u64 = 32 << 20;
 
@@ -204,7 +205,7 @@ impl DiskTree {
 
         // First, so that new summaries can have the memory of the old.
         drop((old, obsolete, expired));
-        self.summarize()
+        if self.is_closing.load(Relaxed) { Ok(()) } else { self.summarize() }
     }
 
     /// Summarizes what tables it can, newest first.
