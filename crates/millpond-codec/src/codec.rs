@@ -46,6 +46,37 @@ pub trait Codec<T>: Send + Sync + 'static {
         let _ = value;
         false
     }
+
+    /// How many bytes at the end of a key stand for its window.
+    ///
+    /// They have no say in the partition of a result, so that all of a key's windows stay together.
+    fn window_bytes(&self) -> usize {
+        0
+    }
+}
+
+/// Lets one codec wrap another that was chosen at run time.
+impl<T: 'static> Codec<T> for Arc<dyn Codec<T>> {
+    fn encode(
+        &self,
+        value: &T,
+        out: &mut Vec<u8>,
+        headers: &mut Headers,
+    ) -> Result<Encoded, CodecError> {
+        (**self).encode(value, out, headers)
+    }
+
+    fn decode(&self, bytes: Option<&[u8]>, headers: &Headers) -> Result<T, CodecError> {
+        (**self).decode(bytes, headers)
+    }
+
+    fn is_absent(&self, value: &T) -> bool {
+        (**self).is_absent(value)
+    }
+
+    fn window_bytes(&self) -> usize {
+        (**self).window_bytes()
+    }
 }
 
 /// What [`Codec::encode`] made of a value.

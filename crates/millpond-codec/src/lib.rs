@@ -10,6 +10,8 @@
 //! | `Uuid` | [`UuidText`] | 36 lower-case characters |
 //! | `serde_json::Value` | [`Json`] | Compact JSON |
 //! | `Option<T>` | [`Nullable`] | Null for `None` |
+//! | [`Windowed<K>`] | [`WindowedKey`] | The key, then the window's start |
+//! | [`Session<K>`] | [`SessionKey`] | The key, then the session's end and its start |
 //! | `()` | [`Ignore`] | Written as null; anything is read |
 //!
 //! Any other type picks its default in one line:
@@ -30,9 +32,11 @@ mod headers;
 mod json;
 mod null;
 mod plain;
+mod window;
 
 pub use codec::{Codec, CodecError, Encoded, HasCodec, Part, Site};
 pub use headers::{Header, Headers};
 pub use json::Json;
 pub use null::{Ignore, Nullable};
 pub use plain::{BigEndian, Raw, Utf8, UuidText};
+pub use window::{Session, SessionKey, Windowed, WindowedKey};

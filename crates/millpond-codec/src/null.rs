@@ -25,33 +25,15 @@ impl<T, C: Codec<T>> Codec<Option<T>> for Nullable<C> {
     fn is_absent(&self, value: &Option<T>) -> bool {
         value.as_ref().is_none_or(|value| self.0.is_absent(value))
     }
+
+    fn window_bytes(&self) -> usize {
+        self.0.window_bytes()
+    }
 }
 
 impl<T: HasCodec<Tag> + 'static, Tag> HasCodec<Tag> for Option<T> {
     fn codec(site: &Site<'_>) -> Result<Arc<dyn Codec<Self>>, CodecError> {
-        Ok(Arc::new(Nullable(Shared(T::codec(site)?))))
-    }
-}
-
-/// Lets [`Nullable`] wrap a default codec.
-struct Shared<T>(Arc<dyn Codec<T>>);
-
-impl<T: 'static> Codec<T> for Shared<T> {
-    fn encode(
-        &self,
-        value: &T,
-        out: &mut Vec<u8>,
-        headers: &mut Headers,
-    ) -> Result<Encoded, CodecError> {
-        self.0.encode(value, out, headers)
-    }
-
-    fn decode(&self, bytes: Option<&[u8]>, headers: &Headers) -> Result<T, CodecError> {
-        self.0.decode(bytes, headers)
-    }
-
-    fn is_absent(&self, value: &T) -> bool {
-        self.0.is_absent(value)
+        Ok(Arc::new(Nullable(T::codec(site)?)))
     }
 }
 
