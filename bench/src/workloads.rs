@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use clap::{Parser, ValueEnum};
 use millpond::prelude::*;
+use serde::{Deserialize, Serialize};
 
 /// Runs one workload until SIGTERM. `MILLPOND_*` variables change any other setting.
 #[derive(Parser)]
@@ -44,7 +45,21 @@ enum Workload {
     Wordcount,
     /// Counts the records of each key.
     Count,
+    /// Sums the orders of each key by the minute.
+    Window,
+    /// Drops the records whose key was let through in the last half hour.
+    Dedup,
 }
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Order {
+    id: i64,
+    customer: String,
+    item: String,
+    amount: i64,
+    note: String,
+}
+default_codec!(Order => Json);
 
 fn main() -> millpond::Result<()> {
     let arguments = Arguments::parse();
@@ -80,6 +95,16 @@ fn topology(workload: Workload, input: String, output: String) -> Topology {
             .stream(Topic::<String, Vec<u8>>::named(input))
             .group_by_key()
             .count("counts")
+            .to(output),
+        Workload::Window => topology
+            .stream(Topic::<String, Order>::named(input))
+            .group_by_key()
+            .window(Tumbling::of(minutes(1)).grace(seconds(10)))
+            .aggregate("sums", || 0, |sum: &mut i64, order| *sum += order.amount)
+            .to(output),
+        Workload::Dedup => topology
+            .stream(Topic::<String, Vec<u8>>::named(input))
+            .dedup("seen", minutes(30))
             .to(output),
     }
     topology

@@ -56,9 +56,20 @@ pub struct RecordId {
     pub offset: i64,
 }
 
+impl RecordId {
+    /// Stands in for the offset in what a clock has set off.
+    pub(crate) const NO_OFFSET: i64 = -1;
+}
+
 impl fmt::Display for RecordId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "topic `{}`, partition {}, offset {}", self.topic, self.partition, self.offset)
+        let Self { topic, partition, offset } = self;
+        match *offset {
+            Self::NO_OFFSET => {
+                write!(f, "a timer, hook or closing window in partition {partition}")
+            }
+            _ => write!(f, "the record at topic `{topic}`, partition {partition}, offset {offset}"),
+        }
     }
 }
 
@@ -70,30 +81,39 @@ const OR_SKIP: &str = "or set error.policy=skip to leave such records out";
 #[expect(missing_docs, reason = "each message explains its fields")]
 pub enum TaskError {
     #[error(
-        "the {part} of the record at {record} cannot be decoded: {cause}. Check its type and codec, {OR_SKIP}"
+        "the {part} of {record} cannot be decoded: {cause}. Check its type and codec, {OR_SKIP}"
     )]
     Undecodable { record: RecordId, part: Part, cause: CodecError },
 
     #[error(
-        "a {part} for `{topic}`, from the record at {record}, cannot be encoded: {cause}. Check its codec, {OR_SKIP}"
+        "a {part} for `{topic}`, from {record}, cannot be encoded: {cause}. Check its codec, {OR_SKIP}"
     )]
     Unencodable { record: RecordId, topic: Arc<str>, part: Part, cause: CodecError },
 
     #[error(
-        "the record at {record} gave {bytes} bytes for key {key}, and topic `{topic}` takes at most \
+        "{record} gave {bytes} bytes for key {key}, and topic `{topic}` takes at most \
          {limit}. Raise that topic's max.message.bytes, {OR_SKIP}"
     )]
     TooLarge { record: RecordId, topic: Arc<str>, key: String, bytes: usize, limit: usize },
 
     #[error(
-        "the record at {record} has a key of {bytes} bytes, and store `{store}` takes at most {}. \
-         Group by a shorter key or a hash, {OR_SKIP}",
-        millpond_state::MAX_KEY_BYTES
+        "{record} has a key of {bytes} bytes, and store `{store}` takes at most {limit}. Group by a \
+         shorter key or a hash, {OR_SKIP}"
     )]
-    KeyTooLong { record: RecordId, store: String, bytes: usize },
+    KeyTooLong { record: RecordId, store: String, bytes: usize, limit: usize },
 
     #[error(
-        "the record at {record} was routed to the topic {topic:?}, which does not exist. Create it, {OR_SKIP}"
+        "{step} needs the event time of {record}, and {time} is {}. Correct its producer, or take \
+         the time from the record with `Topic::event_time`, {OR_SKIP}",
+        if *time < 0 { "missing or negative" } else { "more than an hour ahead of this machine's clock" }
+    )]
+    InvalidTime { record: RecordId, step: String, time: i64 },
+
+    #[error("{step} refused {record}: {cause}. Correct the input, {OR_SKIP}")]
+    Refused { record: RecordId, step: String, cause: Box<dyn Error + Send + Sync> },
+
+    #[error(
+        "{record} was routed to the topic {topic:?}, which does not exist. Create it, {OR_SKIP}"
     )]
     NoSuchTopic { record: RecordId, topic: String },
 
@@ -106,7 +126,7 @@ pub enum TaskError {
     )]
     UndecodableState { store: String, partition: i32, key: String, cause: CodecError },
 
-    #[error("{step} panicked on the record at {record}: {message}")]
+    #[error("{step} panicked on {record}: {message}")]
     Panicked { record: RecordId, step: String, message: String },
 
     #[error(transparent)]
@@ -115,6 +135,26 @@ pub enum TaskError {
     /// The [`Outlet`](crate::epoch::Outlet) failed.
     #[error(transparent)]
     Outlet(Box<dyn Error + Send + Sync>),
+}
+
+impl TaskError {
+    /// Whether the fault lies with one record, so that the error policy applies.
+    pub(crate) fn is_about_record(&self) -> bool {
+        match self {
+            Self::Undecodable { .. }
+            | Self::Unencodable { .. }
+            | Self::TooLarge { .. }
+            | Self::KeyTooLong { .. }
+            | Self::InvalidTime { .. }
+            | Self::Refused { .. }
+            | Self::NoSuchTopic { .. } => true,
+            Self::CorruptBatch { .. }
+            | Self::UndecodableState { .. }
+            | Self::Panicked { .. }
+            | Self::State(_)
+            | Self::Outlet(_) => false,
+        }
+    }
 }
 
 /// Boxed, so that the result of a step fits in a register.

@@ -9,12 +9,19 @@ pub mod epoch;
 mod error;
 mod operator;
 pub mod plan;
+pub mod processor;
+mod sized;
 pub mod store;
 pub mod task;
 pub mod testing;
+pub mod time;
 mod topology;
 
 pub use error::{ErrorPolicy, RecordId, TaskError, TopologyError};
+pub use millpond_codec::{Session, Windowed};
+pub use time::{Clock, days, hours, millis, minutes, seconds};
 pub use topology::{
-    Emit, Grouped, NameOr, Repartition, Split, Store, Stream, Table, Topic, Topology,
+    Cogrouped, Dedup, Deduplicated, Emit, Grouped, Hopping, NameOr, Processor, Repartition,
+    Sessions, Sliding, Split, Store, Stream, Table, Topic, Topology, Tumbling, WindowedGroups,
+    Windows,
 };

@@ -21,6 +21,8 @@
 //! | To | See |
 //! |---|---|
 //! | Describe the processing | [`Topology`], [`Stream`], [`Grouped`], [`Table`] |
+//! | Go by time | [`Windows`], [`Sessions`], [`Dedup`], [`Store::time_to_live`] |
+//! | Write a step of your own, with stores and timers | [`processor`] |
 //! | Name topics and stores | [`Topic`], [`Store`], [`Repartition`] |
 //! | Turn your types into bytes | [`codec`] |
 //! | Run, watch and stop it | [`App`], [`Config`], [`Handle`] |
@@ -42,16 +44,23 @@ pub use millpond_batch::Compression;
 pub use millpond_codec as codec;
 pub use millpond_codec::default_codec;
 pub use millpond_core::epoch::Counts;
+pub use millpond_core::store::StoreSize;
 pub use millpond_core::task::TaskId;
+pub use millpond_core::time::TimeHold;
 pub use millpond_core::{
-    Emit, ErrorPolicy, Grouped, NameOr, Repartition, Split, Store, Stream, Table, Topic, Topology,
-    TopologyError, testing,
+    Clock, Cogrouped, Dedup, Deduplicated, Emit, ErrorPolicy, Grouped, Hopping, NameOr, Processor,
+    RecordId, Repartition, Session, Sessions, Sliding, Split, Store, Stream, Table, Topic,
+    Topology, TopologyError, Tumbling, Windowed, WindowedGroups, Windows, days, hours, millis,
+    minutes, processor, seconds, testing,
 };
 
 /// What most programs need.
 pub mod prelude {
     pub use crate::codec::Json;
+    pub use crate::processor::{Failure, SessionStore, Timers, WindowStore};
     pub use crate::{
-        App, Config, Emit, Repartition, Store, Stream, Table, Topic, Topology, default_codec,
+        App, Clock, Config, Dedup, Emit, Hopping, Repartition, Session, Sessions, Sliding, Store,
+        Stream, Table, Topic, Topology, Tumbling, Windowed, days, default_codec, hours, millis,
+        minutes, seconds,
     };
 }

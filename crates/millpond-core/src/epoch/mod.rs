@@ -5,6 +5,7 @@ mod output;
 use std::ops::AddAssign;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 use millpond_batch::BufferPool;
 use output::Output;
@@ -12,7 +13,8 @@ pub use output::{Outlet, PartitionBatches, TopicShape};
 
 use crate::error::Outcome;
 use crate::plan::Plan;
-use crate::{ErrorPolicy, TaskError};
+use crate::time::span_ms;
+use crate::{ErrorPolicy, RecordId, TaskError};
 
 /// The bounds and the policies of a worker's epochs.
 #[derive(Clone, Copy, Debug)]
@@ -26,6 +28,8 @@ pub struct EpochSettings {
     /// Whether each new value of a row is encoded and decoded again, so that tests meet a lossy
     /// codec at once.
     pub round_trip_updates: bool,
+    /// For how long an event clock waits for a record, before it moves with the wall clock.
+    pub idle_timeout: Option<Duration>,
 }
 
 /// What happened to records.
@@ -40,6 +44,10 @@ pub struct Counts {
     pub dropped_nulls: u64,
     /// Updates that shared a changelog record with an earlier one.
     pub merged_updates: u64,
+    /// Records that missed a window because it had closed, or were too old to be deduplicated.
+    pub late: u64,
+    /// Records that deduplication held to be duplicates.
+    pub duplicates: u64,
 }
 
 impl AddAssign for Counts {
@@ -48,6 +56,8 @@ impl AddAssign for Counts {
         self.skipped += more.skipped;
         self.dropped_nulls += more.dropped_nulls;
         self.merged_updates += more.merged_updates;
+        self.late += more.late;
+        self.duplicates += more.duplicates;
     }
 }
 
@@ -99,7 +109,6 @@ pub(crate) struct Scratch {
     pub(crate) key: Vec<u8>,
     pub(crate) value: Vec<u8>,
     pub(crate) headers: Vec<u8>,
-    pub(crate) undo: Vec<u8>,
 }
 
 /// A worker's open epoch. [`seal`](Self::seal) empties it, and it goes on as the next one.
@@ -114,6 +123,7 @@ pub struct Epoch {
     pub(crate) cached_bytes: usize,
     pub(crate) unlogged_bytes: usize,
     warned_of_nulls: bool,
+    warned_of_late: bool,
 }
 
 /// The output of an epoch, ready to commit.
@@ -151,6 +161,7 @@ impl Epoch {
             cached_bytes: 0,
             unlogged_bytes: 0,
             warned_of_nulls: false,
+            warned_of_late: false,
         })
     }
 
@@ -194,6 +205,16 @@ impl Epoch {
         self.cached_bytes > self.settings.max_cached_bytes
     }
 
+    pub(crate) fn idle_timeout_ms(&self) -> Option<i64> {
+        self.settings.idle_timeout.map(span_ms)
+    }
+
+    /// Applies the error policy to a failure, if it concerns one record.
+    #[cold]
+    pub(crate) fn tolerate(&mut self, error: Box<TaskError>) -> Outcome {
+        if error.is_about_record() { self.reject(*error) } else { Err(error) }
+    }
+
     /// Applies the error policy to a failure that concerns one record.
     #[cold]
     pub(crate) fn reject(&mut self, error: TaskError) -> Outcome {
@@ -208,14 +229,26 @@ impl Epoch {
     }
 
     #[cold]
-    pub(crate) fn drop_null(&mut self, record: impl FnOnce() -> crate::RecordId) {
+    pub(crate) fn drop_null(&mut self, record: impl FnOnce() -> RecordId) {
         if !std::mem::replace(&mut self.warned_of_nulls, true) {
             tracing::warn!(
-                "{} left out the record at {}, whose key or value is null; more are only counted",
+                "{} left out {}, whose key or value is null; more are only counted",
                 self.plan.describe_step(self.probe.get()),
                 record(),
             );
         }
         self.counts.dropped_nulls += 1;
+    }
+
+    #[cold]
+    pub(crate) fn count_late(&mut self, record: impl FnOnce() -> RecordId) {
+        if !std::mem::replace(&mut self.warned_of_late, true) {
+            tracing::warn!(
+                "{} found {} late; a longer grace would take it. More are only counted",
+                self.plan.describe_step(self.probe.get()),
+                record(),
+            );
+        }
+        self.counts.late += 1;
     }
 }

@@ -1,24 +1,39 @@
 //! The steps that records pass through. They hold no state, so all tasks share one copy.
 
 mod aggregate;
+mod dedup;
+mod expiry;
+mod finals;
 mod fork;
+mod hopping;
+mod sessions;
 mod sink;
+mod sliding;
 mod source;
 mod split;
+mod subscribers;
+mod suppress;
 mod to_stream;
 mod transform;
 
 use std::sync::Arc;
 
-pub(crate) use aggregate::Aggregate;
+pub(crate) use aggregate::{Add, Aggregate, Fold};
+pub(crate) use dedup::Deduplicate;
+pub(crate) use expiry::{ExpiringTable, Sweep, quiet_sweep};
+pub(crate) use finals::Finals;
 pub(crate) use fork::{Fork, Forker};
+pub(crate) use hopping::HoppingWindows;
+pub(crate) use sessions::{Merge, SessionWindows};
 pub(crate) use sink::{NullKeys, RoutedSink, Sink};
+pub(crate) use sliding::SlidingWindows;
 pub(crate) use source::{Decode, Source};
 pub(crate) use split::{Branch, FirstMatch};
+pub(crate) use subscribers::{Observer, Subscriber, Subscribers};
+pub(crate) use suppress::Suppress;
 pub(crate) use to_stream::ToStream;
 pub(crate) use transform::Transform;
 
-use crate::Emit;
 use crate::error::Outcome;
 use crate::task::Context;
 
@@ -66,22 +81,5 @@ impl<K, V> Next<K, V> {
 impl<K, V> Clone for Next<K, V> {
     fn clone(&self) -> Self {
         Self(Arc::clone(&self.0))
-    }
-}
-
-/// Borrows the changed rows of a table. `None` is a deletion.
-pub(crate) trait Observer<K, V>: Send + Sync {
-    fn changed(&self, cx: &mut Context<'_>, key: &K, value: Option<&V>) -> Outcome;
-}
-
-/// Whatever follows a table, with the updates that it wants.
-pub(crate) struct Subscriber<K, V> {
-    pub(crate) emit: Emit,
-    pub(crate) observer: Arc<dyn Observer<K, V>>,
-}
-
-impl<K, V> Clone for Subscriber<K, V> {
-    fn clone(&self) -> Self {
-        Self { emit: self.emit, observer: Arc::clone(&self.observer) }
     }
 }

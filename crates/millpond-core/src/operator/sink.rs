@@ -1,7 +1,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use millpond_batch::{NewRecord, RecordHeaders};
+use millpond_batch::{NewRecord, RecordHeaders, partition_for_key};
 use millpond_codec::{Codec, CodecError, Encoded, Headers, Part};
 use parking_lot::RwLock;
 
@@ -26,12 +26,22 @@ pub(crate) enum NullKeys {
 /// Writes to one topic.
 pub(crate) struct Sink<K, V> {
     step: StepId,
-    output: OutputId,
+    target: Target,
     codecs: BoundCodecs<K, V>,
-    null_keys: NullKeys,
+    /// Whether the topic leads to a step that goes by event time.
+    is_timed: bool,
+    is_repartition: bool,
 }
 
-impl<K, V> Sink<K, V> {
+#[derive(Clone, Copy)]
+struct Target {
+    output: OutputId,
+    null_keys: NullKeys,
+    /// The bytes at the end of a key that have no say in its partition.
+    window_bytes: usize,
+}
+
+impl<K: 'static, V> Sink<K, V> {
     pub(crate) fn wire(
         wiring: &mut Wiring<'_>,
         topic: &TopicRef,
@@ -40,7 +50,11 @@ impl<K, V> Sink<K, V> {
     ) -> Result<Self, TopologyError> {
         let name = wiring.topic_name(topic);
         let codecs = wiring.bind(codecs, &name)?;
-        Ok(Self { step: wiring.step(), output: wiring.output(&name), codecs, null_keys })
+        let is_repartition = matches!(topic, TopicRef::Repartition { .. });
+        let window_bytes = if is_repartition { 0 } else { codecs.key.window_bytes() };
+        let target = Target { output: wiring.output(&name), null_keys, window_bytes };
+        let is_timed = wiring.link(topic, target.output);
+        Ok(Self { step: wiring.step(), target, codecs, is_timed, is_repartition })
     }
 }
 
@@ -54,7 +68,15 @@ impl<K: 'static, V: 'static> Observer<K, V> for Sink<K, V> {
     #[inline]
     fn changed(&self, cx: &mut Context<'_>, key: &K, value: Option<&V>) -> Outcome {
         cx.enter(self.step);
-        send(cx, self.output, &self.codecs, self.null_keys, key, value)
+        if self.is_timed {
+            match cx.event_time() {
+                Ok(time) => cx.time.note_written(self.target.output, time, cx.wall_ms),
+                // Here the error can still name the user's record, and the broker might refuse it.
+                Err(error) if self.is_repartition => return cx.epoch.tolerate(error),
+                Err(_) => {}
+            }
+        }
+        send(cx, self.target, &self.codecs, key, value)
     }
 }
 
@@ -94,7 +116,11 @@ where
             return cx.epoch.reject(missing);
         };
         match self.codecs_for(topic) {
-            Ok(codecs) => send(cx, output, &codecs, NullKeys::Write, &key, Some(&value)),
+            Ok(codecs) => {
+                let window_bytes = codecs.key.window_bytes();
+                let target = Target { output, null_keys: NullKeys::Write, window_bytes };
+                send(cx, target, &codecs, &key, Some(&value))
+            }
             Err(message) => {
                 Err(Box::new(unencodable(cx, output, Part::Value, CodecError::new(message))))
             }
@@ -105,9 +131,8 @@ where
 #[inline]
 fn send<K: 'static, V: 'static>(
     cx: &mut Context<'_>,
-    output: OutputId,
+    target @ Target { output, null_keys, .. }: Target,
     codecs: &BoundCodecs<K, V>,
-    null_keys: NullKeys,
     key: &K,
     value: Option<&V>,
 ) -> Outcome {
@@ -119,7 +144,7 @@ fn send<K: 'static, V: 'static>(
             Ok(())
         }
         Ok(key) => match encode(&*codecs.value, value, &mut scratch.value, cx.headers) {
-            Ok(value) => send_encoded(cx, output, key, value),
+            Ok(value) => send_encoded(cx, target, key, value),
             Err(cause) => cx.epoch.reject(unencodable(cx, output, Part::Value, cause)),
         },
         Err(cause) => cx.epoch.reject(unencodable(cx, output, Part::Key, cause)),
@@ -141,7 +166,8 @@ fn encode<T: 'static>(
 }
 
 /// Sends the key and the value that are in the scratch buffers.
-fn send_encoded(cx: &mut Context<'_>, output: OutputId, key: Encoded, value: Encoded) -> Outcome {
+fn send_encoded(cx: &mut Context<'_>, target: Target, key: Encoded, value: Encoded) -> Outcome {
+    let Target { output, window_bytes, .. } = target;
     let scratch = &mut cx.epoch.scratch;
     let record = NewRecord {
         timestamp: cx.origin.timestamp,
@@ -156,7 +182,7 @@ fn send_encoded(cx: &mut Context<'_>, output: OutputId, key: Encoded, value: Enc
     };
     let partitions = cx.epoch.output.partitions(output);
     let partition = match record.key {
-        Some(key) => millpond_batch::partition_for_key(key, partitions),
+        Some(key) => partition_for_key(&key[..key.len().saturating_sub(window_bytes)], partitions),
         None => {
             let turn = i64::from(cx.partition) + cx.origin.offset / KEYLESS_RUN;
             turn.rem_euclid(partitions.into()) as i32

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use super::wiring::Draft;
 use super::{OutputPlan, Plan, SubTopology, Wiring, check_name, names};
 use crate::TopologyError;
-use crate::topology::graph::{Graph, Node, NodeId, Role, TopicRef};
+use crate::time::{Link, Writer};
+use crate::topology::graph::{Graph, Node, NodeId, Role, StoreUse, TopicRef};
 
 impl Plan {
     pub(crate) fn compile(graph: &Graph, application_id: &str) -> Result<Self, TopologyError> {
@@ -19,15 +20,22 @@ impl Plan {
             ));
         }
         check_name("an application", application_id).map_err(TopologyError::new)?;
+        graph.check_edges()?;
         check_names(graph, application_id)?;
 
         let mut outputs = Vec::new();
         let mut sub_topologies = Vec::new();
-        for nodes in graph.sub_topologies() {
-            sub_topologies.push(Arc::new(build(graph, application_id, &nodes, &mut outputs)?));
+        let groups = graph.sub_topologies();
+        for nodes in &groups {
+            sub_topologies.push(Arc::new(build(graph, application_id, nodes, &mut outputs)?));
+        }
+        let mut links = Vec::new();
+        for (_, topic) in graph.sinks() {
+            add_link(graph, application_id, &groups, topic, &mut links);
         }
         let describe = |node: &Node| format!("`{}` at {}", node.operator, node.location);
-        Ok(Self { sub_topologies, outputs, steps: graph.nodes.iter().map(describe).collect() })
+        let steps = graph.nodes.iter().map(describe).collect();
+        Ok(Self { sub_topologies, outputs, links, steps })
     }
 }
 
@@ -47,55 +55,130 @@ fn build(
         let step = (graph.nodes[node].build)(&mut wiring)?;
         built.insert(node, step);
     }
-    Ok(draft.finish())
+    draft.finish()
+}
+
+/// Adds a topic if it is a link, after the links that feed it.
+fn add_link(
+    graph: &Graph,
+    application_id: &str,
+    groups: &[Vec<NodeId>],
+    topic: &TopicRef,
+    links: &mut Vec<Link>,
+) {
+    let full_name = |topic| Arc::from(names::topic(application_id, topic));
+    if !graph.is_link(topic) || links.iter().any(|link| link.topic == full_name(topic)) {
+        return;
+    }
+    let mut writers = Vec::new();
+    for (sink, _) in graph.sinks().filter(|&(_, written)| written == topic) {
+        let fed_by = graph.topics_upstream_of(sink);
+        fed_by.iter().for_each(|topic| add_link(graph, application_id, groups, topic, links));
+        let mut clocks = Vec::new();
+        for node in graph.upstream_of(sink) {
+            if let Role::Stateful { stores, processor } = &graph.nodes[node].role {
+                clocks.extend(stores.iter().map(|store| store.name.clone()));
+                clocks.extend(processor.iter().map(|it| names::punctuation_clock(&it.name)));
+            }
+        }
+        let sub = groups.iter().position(|nodes| nodes.contains(&sink)).expect("all are grouped");
+        writers.push(Writer { sub, fed_by: fed_by.into_iter().map(full_name).collect(), clocks });
+    }
+    links.push(Link { topic: full_name(topic), writers });
 }
 
 /// Every name must be legal, and every internal topic must have one owner.
 fn check_names(graph: &Graph, application_id: &str) -> Result<(), TopologyError> {
-    let mut users = BTreeMap::<String, (&Node, bool)>::new();
-    let mut stores = BTreeMap::new();
+    let mut names = Names::default();
     for node in &graph.nodes {
-        let (what, name, topic, owned) = match &node.role {
+        names.take(node, application_id).map_err(|it| TopologyError::at(node.location, it))?;
+    }
+    Ok(())
+}
+
+#[derive(Default)]
+struct Names<'a> {
+    /// Each topic's first user, and whether that owns it.
+    topics: BTreeMap<String, (&'a Node, bool)>,
+    stores: BTreeMap<String, (&'a Node, &'a StoreUse)>,
+    processors: BTreeMap<&'a str, &'a Node>,
+}
+
+impl<'a> Names<'a> {
+    fn take(&mut self, node: &'a Node, application_id: &str) -> Result<(), String> {
+        match &node.role {
             Role::Source(TopicRef::User(name)) | Role::Sink(TopicRef::User(name)) => {
-                ("a topic", name, name.clone(), false)
+                self.take_topic(node, name, name.clone(), false)
             }
             Role::Sink(topic @ TopicRef::Repartition { base, partitions }) => {
                 if partitions.is_some_and(|count| count < 1) {
-                    let message = "a repartition topic needs at least one partition";
-                    return Err(TopologyError::at(node.location, message));
+                    return Err("a repartition topic needs at least one partition".to_owned());
                 }
-                ("a store or a repartition", base, names::topic(application_id, topic), true)
+                check_name("a store or a repartition", base)?;
+                self.take_topic(node, base, names::topic(application_id, topic), true)
             }
-            Role::Stateful { store, .. } => {
-                ("a store", store, names::changelog(application_id, store), true)
+            Role::Stateful { stores, processor } => {
+                if let Some(name) = processor.as_ref().map(|processor| &processor.name) {
+                    check_name("a processor", name)?;
+                    if let Some(first) = self.processors.insert(name, node) {
+                        return Err(taken(name, "processor", first));
+                    }
+                }
+                stores.iter().try_for_each(|store| self.take_store(node, store, application_id))
             }
-            Role::Source(TopicRef::Repartition { .. }) | Role::Inner => continue,
-        };
-        check_name(what, name)
-            .and_then(|()| check_name("a topic", &topic))
-            .map_err(|message| TopologyError::at(node.location, message))?;
-        // Stores become directories, and some file systems ignore case.
-        let is_store = matches!(node.role, Role::Stateful { .. });
-        if is_store && let Some(first) = stores.insert(name.to_ascii_lowercase(), node.location) {
-            let message =
-                format!("the name `{name}` is taken by the store at {first}; choose another");
-            return Err(TopologyError::at(node.location, message));
+            Role::Source(TopicRef::Repartition { .. }) | Role::Inner | Role::Port => Ok(()),
         }
-        match users.entry(topic) {
-            Entry::Vacant(entry) => {
-                entry.insert((node, owned));
+    }
+
+    fn take_store(
+        &mut self,
+        node: &'a Node,
+        store: &'a StoreUse,
+        application_id: &str,
+    ) -> Result<(), String> {
+        let is_processor = |it: &Node| matches!(it.role, Role::Stateful { processor: Some(_), .. });
+        let name = &store.name;
+        check_name("a store", name)?;
+        // Stores become directories, and some file systems ignore case.
+        match self.stores.insert(name.to_ascii_lowercase(), (node, store)) {
+            None => self.take_topic(node, name, names::changelog(application_id, name), true),
+            Some((first, same))
+                if same.name == *name && is_processor(first) && is_processor(node) =>
+            {
+                (same.options == store.options)
+                    .then_some(())
+                    .ok_or(super::declared_differently(name))
             }
-            Entry::Occupied(entry) if owned || entry.get().1 => {
+            Some((first, _)) => Err(taken(name, "store", first)),
+        }
+    }
+
+    fn take_topic(
+        &mut self,
+        node: &'a Node,
+        name: &str,
+        topic: String,
+        is_owned: bool,
+    ) -> Result<(), String> {
+        check_name("a topic", &topic)?;
+        match self.topics.entry(topic) {
+            Entry::Vacant(entry) => {
+                entry.insert((node, is_owned));
+            }
+            Entry::Occupied(entry) if is_owned || entry.get().1 => {
                 let (topic, (first, _)) = (entry.key(), entry.get());
-                let message = format!(
+                return Err(format!(
                     "the name `{name}` is taken: the step at {} also uses the internal topic \
                      `{topic}`. Give one of them another name",
                     first.location
-                );
-                return Err(TopologyError::at(node.location, message));
+                ));
             }
             Entry::Occupied(_) => {}
         }
+        Ok(())
     }
-    Ok(())
+}
+
+fn taken(name: &str, kind: &str, first: &Node) -> String {
+    format!("the name `{name}` is taken by the {kind} at {}; choose another", first.location)
 }

@@ -1,20 +1,29 @@
 //! A topology that has been checked and compiled: what to read, run, store and write.
 
+mod changelog;
 mod compile;
 mod layout;
 mod names;
+mod stores;
 mod wiring;
 
+use std::any::Any;
 use std::fmt;
+use std::panic::Location;
 use std::sync::Arc;
 
+pub use changelog::ChangelogPolicy;
 pub use layout::Layout;
 use millpond_state::{Residence, StoreId};
 pub use names::check_name;
+pub(crate) use names::punctuation_clock;
+pub(crate) use stores::Timing;
 pub(crate) use wiring::Wiring;
 
+use crate::Clock;
 use crate::operator::Decode;
-use crate::store::Flush;
+use crate::store::{Flush, LoggedStore};
+use crate::time::{Link, TimelinePlan};
 
 /// An index into [`Plan::outputs`].
 pub(crate) type OutputId = usize;
@@ -27,6 +36,8 @@ pub struct Plan {
     pub sub_topologies: Vec<Arc<SubTopology>>,
     /// Every topic that is written under a fixed name.
     pub outputs: Vec<OutputPlan>,
+    /// Upstream first.
+    pub(crate) links: Vec<Link>,
     /// Each step's operator and source line.
     steps: Vec<String>,
 }
@@ -47,6 +58,16 @@ impl Plan {
         self.sub_topologies.iter().flat_map(|sub| &sub.stores)
     }
 
+    /// Whether any step goes by event time.
+    pub fn uses_event_time(&self) -> bool {
+        let mut timelines = self.sub_topologies.iter().flat_map(|sub| &sub.timelines);
+        timelines.any(|timeline| timeline.clock == Clock::Event)
+    }
+
+    pub(crate) fn is_link(&self, topic: &str) -> bool {
+        self.links.iter().any(|link| &*link.topic == topic)
+    }
+
     /// A step's operator and source line.
     pub fn describe_step(&self, step: usize) -> &str {
         &self.steps[step]
@@ -64,6 +85,10 @@ pub struct SubTopology {
     /// Its stores, upstream first.
     pub stores: Vec<StorePlan>,
     pub(crate) outputs: Vec<OutputId>,
+    /// Its clocks, downstream first.
+    pub(crate) timelines: Vec<TimelinePlan>,
+    /// Those of its outputs that are one of the plan's links.
+    pub(crate) links: Vec<(OutputId, Arc<str>)>,
 }
 
 /// A topic that is read.
@@ -72,6 +97,8 @@ pub struct InputPlan {
     pub topic: Arc<str>,
     /// Whether it is a repartition topic, which the application owns.
     pub internal: bool,
+    /// Whether it is one of the plan's links.
+    pub(crate) is_link: bool,
     pub(crate) fixed_partitions: Option<i32>,
     pub(crate) sources: Vec<Arc<dyn Decode>>,
 }
@@ -84,9 +111,16 @@ pub struct StorePlan {
     pub changelog: Option<Arc<str>>,
     /// Whether it spills to disk.
     pub residence: Residence,
+    /// What it asks of its changelog's settings.
+    pub policy: ChangelogPolicy,
     /// The topics whose records reach it, which must place keys alike.
     pub(crate) fed_by: Vec<Arc<str>>,
-    pub(crate) table: Arc<dyn Flush>,
+    pub(crate) store: LoggedStore,
+    pub(crate) timing: Option<Timing>,
+    /// Its [`TypedStore`](crate::store::TypedStore).
+    pub(crate) typed: Arc<dyn Any + Send + Sync>,
+    pub(crate) table: Option<Arc<dyn Flush>>,
+    location: &'static Location<'static>,
 }
 
 impl StorePlan {
@@ -115,6 +149,13 @@ pub enum OutputKind {
     Repartition,
     /// The changes of the store at this index in [`SubTopology::stores`].
     Changelog(usize),
+}
+
+fn declared_differently(store: &str) -> String {
+    format!(
+        "store `{store}` is shared with a processor that declares it with other types or options; \
+         declare it once, and give that to both"
+    )
 }
 
 impl fmt::Debug for InputPlan {

@@ -26,3 +26,8 @@ pub(super) fn topic(application_id: &str, topic: &TopicRef) -> String {
 pub(super) fn changelog(application_id: &str, store: &str) -> String {
     format!("{application_id}-{store}-changelog")
 }
+
+/// What a processor's event clock is committed under. No store can have such a name.
+pub(crate) fn punctuation_clock(processor: &str) -> String {
+    format!("{processor}/clock")
+}

@@ -2,14 +2,13 @@ use std::any::Any;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use millpond_state::Residence;
-
 use super::{InputPlan, OutputId, OutputKind, OutputPlan, StorePlan, SubTopology, names};
 use crate::TopologyError;
 use crate::operator::{Decode, Forker, Next, StepId};
-use crate::store::Flush;
+use crate::store::{Format, Rank};
+use crate::time::{Clocks, MAX_METADATA_BYTES, TimelinePlan};
 use crate::topology::graph::{Graph, Node, NodeId, Role, TopicRef};
-use crate::topology::{BoundCodecs, Codecs, StoreOptions};
+use crate::topology::{BoundCodecs, Codecs};
 
 /// What a node can ask for while it makes its step.
 pub(crate) struct Wiring<'a> {
@@ -27,16 +26,37 @@ pub(crate) struct Wiring<'a> {
 #[derive(Default)]
 pub(super) struct Draft {
     inputs: BTreeMap<String, InputPlan>,
-    stores: Vec<StorePlan>,
+    pub(super) stores: BTreeMap<usize, StorePlan>,
     outputs: Vec<OutputId>,
+    pub(super) timelines: Vec<TimelinePlan>,
+    links: BTreeMap<OutputId, Arc<str>>,
 }
 
 impl Draft {
-    pub(super) fn finish(mut self) -> SubTopology {
-        self.stores.reverse();
-        let inputs: Vec<_> = self.inputs.into_values().collect();
+    pub(super) fn finish(self) -> Result<SubTopology, TopologyError> {
+        let Self { inputs, stores, outputs, timelines, links } = self;
+        let (inputs, stores) =
+            (Vec::from_iter(inputs.into_values()), Vec::from_iter(stores.into_values()));
         let name = Arc::clone(&inputs.first().expect("every stream starts at a source").topic);
-        SubTopology { name, inputs, stores: self.stores, outputs: self.outputs }
+        let is_unheard = |it: &&StorePlan| {
+            it.store.format == Format::Ranked(Rank::Timer)
+                && it.store.timeline.is_some_and(|index| timelines[index].alarm.is_none())
+        };
+        if let Some(StorePlan { name, location, .. }) = stores.iter().find(is_unheard) {
+            let message = format!("nothing hears the timers `{name}`; add `on_timer` for them");
+            return Err(TopologyError::at(location, message));
+        }
+        let clocks = timelines.iter().map(|timeline| timeline.name.as_str());
+        let bytes = Clocks::max_bytes(clocks, links.values().map(|topic| &**topic));
+        if bytes > MAX_METADATA_BYTES {
+            return Err(TopologyError::new(format!(
+                "the {} clocks behind `{name}` can take {bytes} bytes, and an offset's metadata holds \
+                 {MAX_METADATA_BYTES}. Shorten their stores' names, or move some of the stores \
+                 behind a `repartition`",
+                timelines.len()
+            )));
+        }
+        Ok(SubTopology { name, inputs, stores, outputs, timelines, links: Vec::from_iter(links) })
     }
 }
 
@@ -45,13 +65,18 @@ impl Wiring<'_> {
         self.node
     }
 
-    /// What the node's children made, in the order in which they were added.
+    /// What the node's children made, in the order in which they were added, without its ports.
     pub(crate) fn children<T: Clone + 'static>(&self) -> Vec<T> {
-        let made = |child| self.built[child].downcast_ref().cloned();
-        let children = self.node().children.iter();
-        children
-            .map(|child| made(child).expect("the API gives a child its parent's types"))
-            .collect()
+        let children = self.node().children.iter().copied();
+        let children =
+            children.filter(|&child| !matches!(self.graph.nodes[child].role, Role::Port));
+        children.map(|child| self.made_by(child)).collect()
+    }
+
+    /// What one of the node's children made.
+    pub(crate) fn made_by<T: Clone + 'static>(&self, child: NodeId) -> T {
+        let made = self.built[&child].downcast_ref().cloned();
+        made.expect("the API gives a child its parent's types")
     }
 
     /// The step that takes the node's records.
@@ -68,8 +93,10 @@ impl Wiring<'_> {
         names::topic(self.application_id, topic)
     }
 
-    pub(crate) fn changelog_name(&self) -> String {
-        names::changelog(self.application_id, self.store().0)
+    /// The topics whose records reach the node.
+    pub(crate) fn upstream_topics(&self) -> Vec<Arc<str>> {
+        let upstream = self.graph.topics_upstream_of(self.node).into_iter();
+        upstream.map(|topic| self.topic_name(topic).into()).collect()
     }
 
     pub(crate) fn bind<K, V>(
@@ -93,6 +120,7 @@ impl Wiring<'_> {
         let input = self.draft.inputs.entry(name).or_insert_with_key(|name| InputPlan {
             topic: name.as_str().into(),
             internal,
+            is_link: self.graph.is_link(topic),
             fixed_partitions,
             sources: Vec::new(),
         });
@@ -103,9 +131,25 @@ impl Wiring<'_> {
     pub(crate) fn output(&mut self, topic: &str) -> OutputId {
         let kind = match self.node().role {
             Role::Sink(TopicRef::Repartition { .. }) => OutputKind::Repartition,
-            Role::Stateful { .. } => OutputKind::Changelog(self.store_index()),
             _ => OutputKind::Results,
         };
+        self.add_output(topic, kind)
+    }
+
+    /// Says whether an output leads to an event clock, and if so notes that the task writes it.
+    pub(crate) fn link(&mut self, topic: &TopicRef, output: OutputId) -> bool {
+        let is_link = self.graph.is_link(topic);
+        if is_link {
+            self.draft.links.insert(output, Arc::clone(&self.outputs[output].topic));
+        }
+        is_link
+    }
+
+    pub(super) fn changelog(&mut self, topic: &str, store: usize) -> OutputId {
+        self.add_output(topic, OutputKind::Changelog(store))
+    }
+
+    fn add_output(&mut self, topic: &str, kind: OutputKind) -> OutputId {
         let known = self.outputs.iter().position(|output| &*output.topic == topic);
         let id = known.unwrap_or_else(|| {
             self.outputs.push(OutputPlan { topic: topic.into(), kind });
@@ -115,34 +159,7 @@ impl Wiring<'_> {
         id
     }
 
-    /// The name and the options of the node's store.
-    pub(crate) fn store(&self) -> (&str, StoreOptions) {
-        match &self.node().role {
-            Role::Stateful { store, options } => (store, *options),
-            _ => unreachable!("only a stateful node asks for its store"),
-        }
-    }
-
-    /// Where the node's store is among those of a task.
-    pub(crate) fn store_index(&self) -> usize {
-        let earlier = self.nodes.iter().take_while(|&&id| id < self.node);
-        earlier.filter(|&&id| matches!(self.graph.nodes[id].role, Role::Stateful { .. })).count()
-    }
-
-    pub(crate) fn add_store(&mut self, table: Arc<dyn Flush>) {
-        let (name, options) = self.store();
-        let upstream = self.graph.topics_upstream_of(self.node);
-        let store = StorePlan {
-            name: name.to_owned(),
-            changelog: options.logged.then(|| self.changelog_name().into()),
-            residence: if options.on_disk { Residence::Disk } else { Residence::Memory },
-            fed_by: upstream.into_iter().map(|topic| self.topic_name(topic).into()).collect(),
-            table,
-        };
-        self.draft.stores.push(store);
-    }
-
-    fn node(&self) -> &Node {
+    pub(super) fn node(&self) -> &Node {
         &self.graph.nodes[self.node]
     }
 }

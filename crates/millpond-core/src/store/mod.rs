@@ -1,14 +1,44 @@
 //! Typed stores over the byte stores of `millpond-state`, and their changelogs.
+//!
+//! | Layer | Adds |
+//! |---|---|
+//! | `format`, with `windows` and `ranked` | Where a changelog's record goes in the byte store |
+//! | `shelf`, with `queue` and `trim` | What one task keeps beside the bytes |
+//! | `logged` | The changelog, merged writes, and the store's clock |
+//! | `typed` | Codecs, and the steps that follow |
+//! | `table` | Rows that stay decoded for an epoch |
 
 mod cache;
 mod format;
+mod lifetime;
+mod logged;
+mod queue;
+mod ranked;
+mod restore;
+mod scratch;
+mod shelf;
+mod size;
 mod table;
+mod trim;
+mod typed;
+mod windows;
 
 use std::any::Any;
+use std::ops::Bound::{Excluded, Included, Unbounded};
 
-pub(crate) use format::progress;
-pub use format::{is_current, restore, unlogged_marker};
-pub(crate) use table::TableStore;
+pub(crate) use format::{Format, Row, Write};
+pub(crate) use lifetime::Lifetime;
+pub(crate) use logged::{Front, LoggedStore, Staging};
+use millpond_state::{Scan, Store};
+pub(crate) use ranked::Rank;
+pub use restore::is_current;
+pub(crate) use restore::progress;
+pub(crate) use scratch::Scratch;
+pub(crate) use shelf::Shelf;
+pub use size::StoreSize;
+pub(crate) use table::CachedTable;
+pub(crate) use typed::TypedStore;
+pub(crate) use windows::{Kind, LoggedWindowKey, Order, Slot, Span, WindowFormat};
 
 use crate::error::Outcome;
 use crate::task::Context;
@@ -16,10 +46,16 @@ use crate::task::Context;
 /// A store's decoded rows, whose type only its [`Flush`] knows.
 pub(crate) type AnyCache = Box<dyn Any + Send>;
 
-/// What a task needs of a typed store.
-pub(crate) trait Flush: Any + Send + Sync {
-    fn new_cache(&self) -> AnyCache;
+/// What a task needs of a table.
+pub(crate) trait Flush: Send + Sync {
+    fn new_cache(&self) -> Option<AnyCache>;
 
     /// Sends the changed rows to the byte store, to the changelog and downstream, and forgets them.
     fn flush(&self, cx: &mut Context<'_>) -> Outcome;
+}
+
+/// Every row, under its local key.
+pub(crate) fn scan_all(store: &mut Store, format: Format) -> Scan<'_> {
+    let (start, end) = format.bounds();
+    store.scan((Included(start), end.map_or(Unbounded, Excluded)))
 }

@@ -2,12 +2,14 @@ use std::sync::Arc;
 
 use millpond_codec::Headers;
 
-use super::TaskStore;
-use crate::RecordId;
+use super::TaskTime;
 use crate::epoch::Epoch;
 use crate::error::Outcome;
 use crate::operator::StepId;
 use crate::plan::SubTopology;
+use crate::store::Shelf;
+use crate::time::is_valid;
+use crate::{RecordId, TaskError};
 
 /// All that a step can reach, besides its key and value.
 pub(crate) struct Context<'a> {
@@ -17,12 +19,15 @@ pub(crate) struct Context<'a> {
     pub(crate) headers: &'a mut Headers,
     /// The size of the input record.
     pub(crate) input_bytes: usize,
-    pub(crate) stores: &'a mut [Option<TaskStore>],
+    /// The wall clock, as it was a few records ago at most.
+    pub(crate) wall_ms: i64,
+    pub(crate) stores: &'a mut [Option<Shelf>],
+    pub(crate) time: &'a mut TaskTime,
     pub(crate) epoch: &'a mut Epoch,
 }
 
 /// The input record that the current one came from, and the current one's timestamp.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(crate) struct Origin {
     /// An index into [`SubTopology::inputs`].
     pub(crate) input: u32,
@@ -45,9 +50,32 @@ impl Context<'_> {
         self.origin.record_id(self.sub, self.partition)
     }
 
+    /// The record's timestamp, for a step that goes by it.
+    #[inline]
+    pub(crate) fn event_time(&self) -> Outcome<i64> {
+        self.check_time(self.origin.timestamp)
+    }
+
+    #[inline]
+    pub(crate) fn check_time(&self, time: i64) -> Outcome<i64> {
+        if is_valid(time, self.wall_ms) { Ok(time) } else { Err(self.invalid_time(time)) }
+    }
+
     /// Counts a record that a keyed step cannot use.
     pub(crate) fn drop_null(&mut self) {
         self.epoch.drop_null(|| self.origin.record_id(self.sub, self.partition));
+    }
+
+    /// Counts a record that came after its time.
+    pub(crate) fn count_late(&mut self) {
+        self.epoch.count_late(|| self.origin.record_id(self.sub, self.partition));
+    }
+
+    /// The same, for a shorter while.
+    #[inline]
+    pub(crate) fn reborrow(&mut self) -> Context<'_> {
+        let Self { headers, stores, time, epoch, .. } = self;
+        Context { headers, stores, time, epoch, ..*self }
     }
 
     /// Lends out a store's decoded rows, so that they can be shown to the steps that follow.
@@ -64,12 +92,27 @@ impl Context<'_> {
     }
 
     #[inline]
-    fn store(&mut self, index: usize) -> &mut TaskStore {
+    pub(crate) fn store(&mut self, index: usize) -> &mut Shelf {
         self.stores[index].as_mut().expect("a fed store is open")
+    }
+
+    #[cold]
+    fn invalid_time(&self, time: i64) -> Box<TaskError> {
+        let step = self.epoch.plan.describe_step(self.running_step()).to_owned();
+        Box::new(TaskError::InvalidTime { record: self.record_id(), step, time })
     }
 }
 
 impl Origin {
+    /// For what no record has set off.
+    pub(crate) fn of_clock(timestamp: i64) -> Self {
+        Self { input: 0, offset: RecordId::NO_OFFSET, timestamp }
+    }
+
+    pub(crate) fn is_record(&self) -> bool {
+        self.offset != RecordId::NO_OFFSET
+    }
+
     fn record_id(&self, sub: &SubTopology, partition: i32) -> RecordId {
         let topic = Arc::clone(&sub.inputs[self.input as usize].topic);
         RecordId { topic, partition, offset: self.offset }

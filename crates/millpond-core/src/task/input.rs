@@ -2,6 +2,8 @@ use std::collections::VecDeque;
 
 use millpond_batch::{Batch, BatchError, Record, Records};
 
+use crate::time::{Committed, Frontier, Marks};
+
 /// What has been fetched from one partition, and how far the task has come through it.
 #[derive(Debug)]
 pub struct Input {
@@ -13,13 +15,27 @@ pub struct Input {
     fetched_to: i64,
     /// Where the committed records ended at the last fetch.
     end: Option<i64>,
+    /// The event time of the next record, once that has been worked out.
+    next_time: Option<i64>,
+    pub(super) committed_time: i64,
+    marks: Marks,
 }
 
 impl Input {
-    /// The input at `index` among its sub-topology's, to be read from `position`.
-    pub fn new(index: usize, position: i64) -> Self {
-        let batches = VecDeque::new();
-        Self { index, batches, current: None, position, fetched_to: position, end: None }
+    /// The input at `index` among its sub-topology's, to be read from `start`.
+    pub fn new(index: usize, start: &Committed) -> Self {
+        let position = start.offset;
+        Self {
+            index,
+            batches: VecDeque::new(),
+            current: None,
+            position,
+            fetched_to: position,
+            end: None,
+            next_time: None,
+            committed_time: start.metadata.input_time,
+            marks: Marks::default(),
+        }
     }
 
     /// The offset to commit: everything before it has been processed.
@@ -45,6 +61,17 @@ impl Input {
         if self.is_drained() {
             self.position = self.fetched_to;
         }
+    }
+
+    /// Says what will be known of everything upstream, once it has been read up to `offset`.
+    pub(super) fn expect(&mut self, offset: i64, frontier: Frontier) {
+        self.marks.push(offset, frontier);
+    }
+
+    /// Until it has been told, a topic that the application writes holds time back.
+    pub(super) fn frontier(&mut self, is_link: bool) -> Frontier {
+        let time = if is_link { Frontier::UNKNOWN.time } else { i64::MAX };
+        self.marks.reach(self.position).unwrap_or(Frontier { time, ..Frontier::UNKNOWN })
     }
 
     /// Makes sure that a record is ready, if any was fed.
@@ -77,14 +104,22 @@ impl Input {
         Ok(false)
     }
 
-    pub(super) fn next_timestamp(&self) -> Result<Option<i64>, BatchError> {
-        let next = self.current.as_ref().map_or(Ok(None), Records::peek)?;
-        Ok(next.map(|record| record.timestamp))
+    /// Prepares the next record, and gives its event time.
+    pub(super) fn next_time(
+        &mut self,
+        time_of: impl FnOnce(&Record<'_>) -> i64,
+    ) -> Result<Option<i64>, BatchError> {
+        if self.next_time.is_none() && self.prepare()? {
+            let next = self.current.as_ref().map_or(Ok(None), Records::peek)?;
+            self.next_time = next.as_ref().map(time_of);
+        }
+        Ok(self.next_time)
     }
 
     /// Takes the record that [`prepare`](Self::prepare) made ready.
     #[inline]
     pub(super) fn read(&mut self) -> Result<Record<'_>, BatchError> {
+        self.next_time = None;
         let record = self.current.as_mut().map_or(Ok(None), Records::read)?;
         let record = record.expect("a record was prepared");
         self.position = self.position.max(record.offset + 1);

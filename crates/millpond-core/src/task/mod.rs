@@ -2,6 +2,8 @@
 
 mod context;
 mod input;
+mod run;
+mod time;
 
 use std::any::Any;
 use std::fmt;
@@ -10,15 +12,16 @@ use std::sync::Arc;
 
 pub(crate) use context::{Context, Origin};
 pub use input::Input;
-use millpond_batch::BatchError;
 use millpond_codec::Headers;
 use millpond_state::{Marker, Store};
+pub(crate) use time::TaskTime;
 
+use crate::TaskError;
 use crate::epoch::Epoch;
 use crate::error::{Outcome, state_error};
-use crate::plan::SubTopology;
-use crate::store::{AnyCache, progress};
-use crate::{RecordId, TaskError};
+use crate::plan::{StorePlan, SubTopology};
+use crate::store::{Shelf, StoreSize, progress};
+use crate::time::{Clocks, Frontiers, OffsetMetadata};
 
 /// Names a task: one partition number of one sub-topology.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -51,89 +54,135 @@ pub struct Task {
     partition: i32,
     inputs: Vec<Input>,
     /// By index in [`SubTopology::stores`].
-    stores: Vec<Option<TaskStore>>,
+    stores: Vec<Option<Shelf>>,
+    time: TaskTime,
     /// The position of each input at the last seal.
     sealed_positions: Vec<i64>,
     headers: Headers,
+    has_started: bool,
+    has_worked_since_seal: bool,
 }
 
-pub(crate) struct TaskStore {
-    pub(crate) bytes: Store,
-    /// `None` while it is lent out.
-    cache: Option<AnyCache>,
+/// What to commit for one input.
+#[derive(Debug)]
+pub struct Position {
+    /// The input's topic.
+    pub topic: Arc<str>,
+    /// The next offset to read.
+    pub offset: i64,
+    /// An encoded [`OffsetMetadata`].
+    pub metadata: String,
 }
 
 impl Task {
-    /// A task whose `stores`, each with its index and a marker, match the positions of its `inputs`.
-    pub fn new(
+    /// A task whose `stores`, each with its index and a marker, match the positions of its `inputs`
+    /// and the `clocks` that were committed with those.
+    pub fn open(
         sub: Arc<SubTopology>,
         partition: i32,
-        inputs: Vec<Input>,
+        (inputs, clocks): (Vec<Input>, &Clocks),
         stores: impl IntoIterator<Item = (usize, Store)>,
-    ) -> Self {
-        let mut slots: Vec<_> = sub.stores.iter().map(|_| None).collect();
+        wall_ms: i64,
+    ) -> Outcome<Self> {
+        let mut time = TaskTime::new(&sub, &inputs, clocks, wall_ms);
+        let mut shelves: Vec<_> = sub.stores.iter().map(|_| None).collect();
         for (index, bytes) in stores {
-            let cache = Some(sub.stores[index].table.new_cache());
-            slots[index] = Some(TaskStore { bytes, cache });
+            let plan = &sub.stores[index];
+            let clock =
+                plan.store.timeline.map(|at| (&sub.timelines[at], &mut time.timeline(at).reading));
+            shelves[index] = Some(Shelf::open(plan, bytes, clock).map_err(state_error)?);
         }
-        let sealed_positions = inputs.iter().map(Input::position).collect();
-        Self { sub, partition, inputs, stores: slots, sealed_positions, headers: Headers::new() }
-    }
-
-    /// Its inputs, in the order given to [`new`](Self::new).
-    pub fn inputs_mut(&mut self) -> &mut [Input] {
-        &mut self.inputs
-    }
-
-    /// The topic of each input, with the offset to commit for it.
-    pub fn positions(&self) -> impl Iterator<Item = (&Arc<str>, i64)> {
-        self.inputs.iter().map(|input| (&self.sub.inputs[input.index].topic, input.position()))
-    }
-
-    /// Whether it has processed or passed anything since the last seal.
-    pub fn has_moved(&self) -> bool {
-        !self.inputs.iter().map(Input::position).eq(self.sealed_positions.iter().copied())
-    }
-
-    /// Whether every input had nothing more at its last fetch.
-    pub fn is_caught_up(&self) -> bool {
-        self.inputs.iter().all(Input::is_caught_up)
-    }
-
-    /// Processes up to `limit` records, and says how many it did.
-    ///
-    /// It stops early when the epoch is full, or when an input must be fed first.
-    pub fn process(&mut self, epoch: &mut Epoch, limit: usize) -> Outcome<usize> {
-        self.with_context(epoch, |cx, inputs| {
-            let mut processed = 0;
-            while let Some(input) = choose(cx, inputs)?
-                && processed < limit
-                && !cx.epoch.is_full()
-            {
-                process_next(cx, &mut inputs[input])?;
-                processed += 1;
-                // The other tasks were within the bound before this turn began.
-                if cx.epoch.caches_too_much() {
-                    flush(cx)?;
-                }
-            }
-            cx.epoch.counts.processed += processed as u64;
-            Ok(processed)
+        Ok(Self {
+            sealed_positions: inputs.iter().map(Input::position).collect(),
+            stores: shelves,
+            headers: Headers::new(),
+            has_started: false,
+            has_worked_since_seal: false,
+            sub,
+            partition,
+            inputs,
+            time,
         })
     }
 
+    /// Its inputs, each with its topic, in the order given to [`open`](Self::open).
+    pub fn inputs_mut(&mut self) -> impl Iterator<Item = (&Arc<str>, &mut Input)> {
+        self.inputs.iter_mut().map(|input| (&self.sub.inputs[input.index].topic, input))
+    }
+
+    /// Tells its inputs what a survey has found.
+    pub fn expect(&mut self, frontiers: &Frontiers) {
+        let partition = self.partition;
+        for (topic, input) in self.inputs_mut() {
+            if let Some(&(offset, frontier)) = frontiers.get(&(Arc::clone(topic), partition)) {
+                input.expect(offset, frontier);
+            }
+        }
+    }
+
+    /// Whether it has anything to commit since the last seal.
+    pub fn has_moved(&self) -> bool {
+        self.time.has_moved
+            || !self.inputs.iter().map(Input::position).eq(self.sealed_positions.iter().copied())
+    }
+
+    /// Whether every input had nothing more at its last fetch, and no clock has work waiting.
+    pub fn is_caught_up(&self) -> bool {
+        self.inputs.iter().all(Input::is_caught_up) && self.time.due(&self.sub).is_none()
+    }
+
+    /// The wall-clock time at which it will have work, even with no input.
+    pub fn wakes_at_ms(&self) -> Option<i64> {
+        self.time.wakes_at_ms(&self.sub)
+    }
+
+    /// Does up to `limit` pieces of work, each a record or something that a clock has made due,
+    /// and says whether it got anywhere.
+    ///
+    /// It stops early when the epoch is full, or when an input must be fed first.
+    pub fn process(&mut self, epoch: &mut Epoch, limit: usize, wall_ms: i64) -> Outcome<bool> {
+        let had_moved = self.time.has_moved;
+        self.time.read_wall_clock(&self.sub, wall_ms);
+        if !std::mem::replace(&mut self.has_started, true) {
+            self.start(epoch, wall_ms)?;
+        }
+        if !self.has_worked_since_seal {
+            self.time.follow(&self.sub, &mut self.inputs, epoch.idle_timeout_ms(), wall_ms);
+        }
+        let done = self.with_context(epoch, wall_ms, |cx, inputs| run::run(cx, inputs, limit))?;
+        self.has_worked_since_seal |= done > 0;
+        Ok(done > 0 || self.time.has_moved != had_moved)
+    }
+
     /// Writes its changed rows into the epoch, and marks what the next commit will cover.
-    pub fn seal(&mut self, epoch: &mut Epoch, now_ms: i64) -> Outcome {
-        self.with_context(epoch, |cx, _| flush(cx))?;
+    ///
+    /// Gives what must be committed, which is nothing if it has not moved, unless `insist`.
+    pub fn seal(
+        &mut self,
+        epoch: &mut Epoch,
+        wall_ms: i64,
+        insist: bool,
+    ) -> Outcome<Vec<Position>> {
+        self.with_context(epoch, wall_ms, |cx, _| run::flush(cx))?;
+        self.has_worked_since_seal = false;
+        let mut positions = Vec::new();
+        if insist || self.has_moved() {
+            let clocks = self.time.seal(&self.sub, &mut self.stores)?;
+            positions.extend(self.inputs.iter().map(|input| Position {
+                topic: Arc::clone(&self.sub.inputs[input.index].topic),
+                offset: input.position(),
+                metadata: OffsetMetadata::encode(self.time.input_time(input), &clocks),
+            }));
+        }
         for store in self.stores.iter_mut().flatten() {
-            store.bytes.seal(now_ms);
+            store.bytes.seal(wall_ms);
         }
         self.sealed_positions.clear();
         self.sealed_positions.extend(self.inputs.iter().map(Input::position));
-        Ok(())
+        Ok(positions)
     }
 
-    /// Tells the stores that the last seal is committed, so that they may spill it.
+    /// Tells the stores that the last seal is committed, so that they may spill and expire by it.
     ///
     /// `written` gives the next offset and the leader epoch of a changelog that the commit wrote.
     /// `owned_at_ms` is a time at which no other instance can have had the task.
@@ -143,18 +192,41 @@ impl Task {
         written: impl Fn(&Arc<str>) -> Option<(i64, i32)>,
     ) -> Outcome {
         for (plan, store) in self.sub.stores.iter().zip(&mut self.stores) {
-            let Some(TaskStore { bytes, .. }) = store else { continue };
-            let last = bytes.marker().expect("a store is given a marker when it opens");
+            let Some(store) = store else { continue };
+            let (last, offsets) = (store.marker(), self.sealed_positions.iter().copied());
             let (next_offset, leader_epoch) = match &plan.changelog {
                 Some(changelog) => {
                     written(changelog).unwrap_or((last.next_offset, last.leader_epoch))
                 }
-                None => (progress(self.sealed_positions.iter().copied()), last.leader_epoch),
+                None => (progress(offsets, self.time.sequence), last.leader_epoch),
             };
             let marker = Marker { next_offset, leader_epoch, current_at_ms: owned_at_ms, ..last };
-            bytes.commit(marker).map_err(state_error)?;
+            store.bytes.commit(marker).map_err(state_error)?;
         }
+        self.time.expire(&self.sub, &mut self.stores);
         Ok(())
+    }
+
+    /// Shows each store's sizes, with its counts since the last call, and the offset below which
+    /// its changelog may be deleted. Call it only after a [`commit`](Self::commit).
+    pub fn report(&mut self, mut take: impl FnMut(&StorePlan, StoreSize, i64)) {
+        for (plan, store) in self.sub.stores.iter().zip(&mut self.stores) {
+            let Some(store) = store else { continue };
+            let trim = plan.store.timeline.map_or(0, |at| self.time.timeline(at).reading.trim);
+            take(plan, store.take_size(plan, trim), trim);
+        }
+    }
+
+    /// Runs the close hooks of its processors.
+    pub fn close(&mut self, epoch: &mut Epoch) -> Outcome {
+        if !std::mem::take(&mut self.has_started) {
+            return Ok(());
+        }
+        let id = TaskId::new(&self.sub.name, self.partition);
+        self.with_context(epoch, 0, |cx, _| {
+            cx.time.alarms(cx.sub).into_iter().for_each(|alarm| alarm.close(cx, &id));
+            Ok(())
+        })
     }
 
     /// Gives back the stores, each with its index.
@@ -163,19 +235,35 @@ impl Task {
         stores.filter_map(|(index, store)| Some((index, store?.bytes)))
     }
 
-    pub(crate) fn store_mut(&mut self, index: usize) -> Option<&mut Store> {
-        self.stores[index].as_mut().map(|store| &mut store.bytes)
+    fn start(&mut self, epoch: &mut Epoch, wall_ms: i64) -> Outcome {
+        self.with_context(epoch, wall_ms, |cx, _| {
+            cx.time.alarms(cx.sub).into_iter().try_for_each(|alarm| {
+                run::begin_unprompted(cx);
+                alarm.start(cx)
+            })
+        })
     }
 
     /// Runs users' code, and turns its panic into an error that names the step and the record.
-    fn with_context<T>(
+    pub(crate) fn with_context<T>(
         &mut self,
         epoch: &mut Epoch,
+        wall_ms: i64,
         work: impl FnOnce(&mut Context<'_>, &mut [Input]) -> Outcome<T>,
     ) -> Outcome<T> {
-        let Self { sub, partition, inputs, stores, headers, .. } = self;
-        let (partition, origin) = (*partition, Origin::default());
-        let mut cx = Context { sub, partition, origin, headers, input_bytes: 0, stores, epoch };
+        let Self { sub, partition, inputs, stores, time, headers, .. } = self;
+        let (partition, origin) = (*partition, Origin::of_clock(wall_ms));
+        let mut cx = Context {
+            sub,
+            partition,
+            origin,
+            headers,
+            input_bytes: 0,
+            wall_ms,
+            stores,
+            time,
+            epoch,
+        };
         catch_unwind(AssertUnwindSafe(|| work(&mut cx, inputs))).unwrap_or_else(|panic| {
             let step = cx.epoch.plan.describe_step(cx.running_step()).to_owned();
             let message = panic_message(&*panic).to_owned();
@@ -194,57 +282,4 @@ impl fmt::Debug for Task {
 pub fn panic_message(panic: &(dyn Any + Send)) -> &str {
     let text = panic.downcast_ref::<String>().map(String::as_str);
     text.or_else(|| panic.downcast_ref().copied()).unwrap_or("no message")
-}
-
-/// Picks the input whose next record is oldest. An input that has more to fetch may have an older
-/// one, so it holds the others back.
-#[inline]
-fn choose(cx: &Context<'_>, inputs: &mut [Input]) -> Outcome<Option<usize>> {
-    if let [only] = inputs {
-        return Ok(only.prepare().map_err(|cause| corrupt(cx, only, cause))?.then_some(0));
-    }
-    let (mut oldest, mut waiting) = (None, false);
-    for (at, input) in inputs.iter_mut().enumerate() {
-        let next = input.prepare().and_then(|_| input.next_timestamp());
-        match next.map_err(|cause| corrupt(cx, input, cause))? {
-            Some(time) if oldest.is_none_or(|(best, _)| time < best) => oldest = Some((time, at)),
-            Some(_) => {}
-            None => waiting |= !input.is_caught_up(),
-        }
-    }
-    Ok(oldest.filter(|_| !waiting).map(|(_, at)| at))
-}
-
-#[inline]
-fn process_next(cx: &mut Context<'_>, input: &mut Input) -> Outcome {
-    cx.epoch.probe.note_record();
-    let index = input.index;
-    let record = match input.read() {
-        Ok(record) => record,
-        Err(cause) => return Err(corrupt(cx, input, cause)),
-    };
-    cx.origin = Origin { input: index as u32, offset: record.offset, timestamp: record.timestamp };
-    cx.input_bytes = record.key.map_or(0, <[u8]>::len) + record.value.map_or(0, <[u8]>::len);
-    cx.headers.truncate(0);
-    if !record.headers.is_empty() {
-        record.headers.iter().for_each(|(name, value)| cx.headers.push(name, value));
-    }
-    cx.sub.inputs[index].sources.iter().try_for_each(|source| source.receive(cx, &record))
-}
-
-/// Upstream stores go first, since their rows may change those downstream.
-fn flush(cx: &mut Context<'_>) -> Outcome {
-    for (index, store) in cx.sub.stores.iter().enumerate() {
-        if cx.stores[index].is_some() {
-            store.table.flush(cx)?;
-        }
-    }
-    Ok(())
-}
-
-#[cold]
-fn corrupt(cx: &Context<'_>, input: &Input, cause: BatchError) -> Box<TaskError> {
-    let topic = Arc::clone(&cx.sub.inputs[input.index].topic);
-    let record = RecordId { topic, partition: cx.partition, offset: input.position() };
-    Box::new(TaskError::CorruptBatch { record, cause })
 }

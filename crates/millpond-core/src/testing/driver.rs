@@ -1,4 +1,4 @@
-use std::any::{Any, type_name};
+use std::any::type_name;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use super::topics::Topics;
 use super::{TestError, TestRecord};
 use crate::epoch::{Counts, EpochSettings};
 use crate::plan::{Layout, OutputKind};
-use crate::store::TableStore;
+use crate::store::{StoreSize, TypedStore};
 use crate::topology::{BoundCodecs, encode_to_vec};
 use crate::{ErrorPolicy, Topic, Topology};
 
@@ -58,6 +58,7 @@ pub struct TestDriverBuilder<'a> {
     topics: BTreeMap<String, i32>,
     commit_interval: Duration,
     settings: EpochSettings,
+    clock_ms: i64,
 }
 
 impl TestDriverBuilder<'_> {
@@ -89,9 +90,20 @@ impl TestDriverBuilder<'_> {
         self
     }
 
+    /// As `idle.timeout.ms`.
+    pub fn idle_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.idle_timeout = Some(timeout);
+        self
+    }
+
+    /// Where the wall clock starts. The default is the year 2100, which no test's record is ahead of.
+    pub fn clock_ms(self, clock_ms: i64) -> Self {
+        Self { clock_ms, ..self }
+    }
+
     /// Checks the topology, and starts it as the application [`TestDriver::APPLICATION_ID`].
     pub fn build(self) -> Result<TestDriver, TestError> {
-        let Self { topology, partitions, mut topics, commit_interval, settings } = self;
+        let Self { topology, partitions, mut topics, commit_interval, settings, clock_ms } = self;
         let plan = Arc::new(topology.plan(TestDriver::APPLICATION_ID)?);
         let read = plan.inputs().filter(|input| !input.internal).map(|input| &input.topic);
         let written = plan.outputs.iter().filter(|output| output.kind == OutputKind::Results);
@@ -103,12 +115,12 @@ impl TestDriverBuilder<'_> {
             topics.insert(output.topic.to_string(), layout.partitions(&output.topic));
         }
         let (topics, disk) = (Topics::new(topics), MemoryEngine::new());
-        let (offsets, counts) = Default::default();
+        let (offsets, counts, sizes) = Default::default();
         Ok(TestDriver {
-            durable: Durable { plan, layout, settings, topics, disk, offsets, counts },
+            durable: Durable { plan, layout, settings, topics, disk, offsets, counts, sizes },
             instance: None,
-            clock_ms: 0,
-            last_commit_ms: 0,
+            clock_ms,
+            last_commit_ms: clock_ms,
             commit_interval,
             keyless_sent: 0,
             read_up_to: BTreeMap::new(),
@@ -137,7 +149,9 @@ impl TestDriver {
                 max_cached_bytes: 10 << 20,
                 error_policy: ErrorPolicy::Stop,
                 round_trip_updates: true,
+                idle_timeout: None,
             },
+            clock_ms: 4_102_444_800_000,
         }
     }
 
@@ -214,7 +228,9 @@ impl TestDriver {
         Ok(all)
     }
 
-    /// Commits, and returns the rows of a store from all partitions, in any collection.
+    /// Commits, and returns the live rows of a store from all partitions, in any collection.
+    ///
+    /// The keys of windows are `Windowed<K>`, and those of sessions `Session<K>`.
     ///
     /// ```
     /// # use millpond_core::{*, testing::*};
@@ -230,8 +246,8 @@ impl TestDriver {
     /// ```
     pub fn store<K, V, Rows>(&mut self, name: &str) -> Result<Rows, TestError>
     where
-        K: Send + 'static,
-        V: Send + 'static,
+        K: 'static,
+        V: 'static,
         Rows: FromIterator<(K, V)> + IntoIterator<Item = (K, V)>,
     {
         self.commit()?;
@@ -242,42 +258,52 @@ impl TestDriver {
                 Some((at, sub.stores.iter().position(|store| store.name == name)?))
             })
             .ok_or_else(|| TestError::Misuse(format!("the topology has no store `{name}`")))?;
-        let table: &dyn Any = &*plan.sub_topologies[sub].stores[index].table;
-        let table: &TableStore<K, V> = table.downcast_ref().ok_or_else(|| {
+        let typed = plan.sub_topologies[sub].stores[index].typed.downcast_ref();
+        let typed: &TypedStore<K, V> = typed.ok_or_else(|| {
             TestError::Misuse(format!("store `{name}` does not hold `{}`", type_name::<(K, V)>()))
         })?;
-        self.with_instance(|instance, _, _| {
+        self.with_instance(|Instance { tasks, epoch, .. }, _, now_ms| {
             let mut rows = Vec::new();
-            for (_, partition, task) in instance.tasks.iter_mut().filter(|task| task.0 == sub) {
-                let Some(store) = task.store_mut(index) else { continue };
-                for entry in store.scan(..) {
-                    let (key, row) = entry?;
-                    let (_, value) = table.decode_row(*partition, &key, &row)?;
-                    let key =
-                        table.codecs.key.decode(Some(&key), &Headers::new()).map_err(|cause| {
-                            TestError::Misuse(format!("cannot decode a key of `{name}`: {cause}"))
-                        })?;
-                    rows.push((key, value));
-                }
+            for (_, _, task) in tasks.iter_mut().filter(|task| task.0 == sub) {
+                rows.extend(task.with_context(epoch, now_ms, |cx, _| typed.live_rows(cx))?);
             }
             Ok(rows.into_iter().collect())
         })
     }
 
-    /// Commits until no record is left in a repartition topic.
-    pub fn commit(&mut self) -> Result<(), TestError> {
-        self.last_commit_ms = self.clock_ms;
-        self.with_instance(|instance, durable, now_ms| {
-            loop {
-                instance.process(durable, now_ms)?;
-                if !instance.commit(durable, now_ms)? {
-                    return Ok(());
-                }
-            }
-        })
+    /// Commits, and returns each store's sizes and counts, summed over its partitions.
+    pub fn store_sizes(&mut self) -> Result<BTreeMap<String, StoreSize>, TestError> {
+        self.commit()?;
+        Ok(self.durable.sizes.clone())
     }
 
-    /// The driver's clock, in milliseconds. It starts at 0.
+    /// Commits until no record is left in a repartition topic, and every clock has done its work.
+    pub fn commit(&mut self) -> Result<(), TestError> {
+        self.settle(false)
+    }
+
+    /// Ends the input, which closes every open window, as `App::until_input_ends` does.
+    ///
+    /// ```
+    /// # use millpond_core::{*, testing::*};
+    /// # const CLICKS: Topic<String, String> = Topic::new("clicks");
+    /// const HOURLY: Topic<Windowed<String>, i64> = Topic::new("hourly");
+    /// # let topology = Topology::new();
+    /// let windows = topology.stream(CLICKS).group_by_key().window(Tumbling::of(hours(1)));
+    /// windows.count("counts").final_results().to(HOURLY);
+    ///
+    /// let mut driver = TestDriver::new(&topology)?;
+    /// driver.send_record(&CLICKS, TestRecord::new("ada".into(), "home".into()).at(5_000))?;
+    /// assert_eq!(driver.read(&HOURLY)?, []);
+    /// driver.finish()?;
+    /// assert_eq!(driver.read(&HOURLY)?, [(Windowed::new("ada".into(), 0), 1)]);
+    /// # Ok::<(), TestError>(())
+    /// ```
+    pub fn finish(&mut self) -> Result<(), TestError> {
+        self.settle(true)
+    }
+
+    /// The driver's wall clock, in milliseconds since the Unix epoch.
     pub fn clock_ms(&self) -> i64 {
         self.clock_ms
     }
@@ -318,6 +344,11 @@ impl TestDriver {
         self.durable.counts
     }
 
+    fn settle(&mut self, may_end: bool) -> Result<(), TestError> {
+        self.last_commit_ms = self.clock_ms;
+        self.with_instance(|instance, durable, now_ms| instance.settle(durable, now_ms, may_end))
+    }
+
     fn look_up<K, V>(&self, topic: &Topic<K, V>) -> Result<(i32, BoundCodecs<K, V>), TestError> {
         let name = topic.name();
         let partitions = self.durable.topics.partitions(name).ok_or_else(|| {
@@ -332,7 +363,7 @@ impl TestDriver {
     ) -> Result<T, TestError> {
         let mut instance = match self.instance.take() {
             Some(instance) => instance,
-            None => Instance::start(&self.durable, self.clock_ms)?,
+            None => Instance::start(&mut self.durable, self.clock_ms)?,
         };
         let result = work(&mut instance, &mut self.durable, self.clock_ms)?;
         self.instance = Some(instance);

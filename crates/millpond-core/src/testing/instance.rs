@@ -11,8 +11,9 @@ use super::topics::Topics;
 use crate::RecordId;
 use crate::epoch::{Counts, Epoch, EpochSettings};
 use crate::plan::{Layout, Plan, StorePlan, SubTopology};
-use crate::store::{is_current, restore, unlogged_marker};
-use crate::task::{Input, Task};
+use crate::store::{StoreSize, is_current};
+use crate::task::{Input, Position, Task};
+use crate::time::{Clocks, Committed, Floors, OffsetMetadata, Survey};
 
 const STATE_BYTES: usize = 1 << 30;
 
@@ -23,19 +24,21 @@ pub(super) struct Durable {
     pub(super) settings: EpochSettings,
     pub(super) topics: Topics,
     pub(super) disk: MemoryEngine,
-    pub(super) offsets: BTreeMap<(Arc<str>, i32), i64>,
+    pub(super) offsets: BTreeMap<(Arc<str>, i32), Committed>,
     pub(super) counts: Counts,
+    pub(super) sizes: BTreeMap<String, StoreSize>,
 }
 
 pub(super) struct Instance {
     /// Each with its sub-topology's index and its partition.
     pub(super) tasks: Vec<(usize, i32, Task)>,
-    epoch: Epoch,
+    pub(super) epoch: Epoch,
+    floors: Floors,
 }
 
 impl Instance {
-    pub(super) fn start(durable: &Durable, now_ms: i64) -> Result<Self, TestError> {
-        let Durable { plan, layout, settings, topics, disk, .. } = durable;
+    pub(super) fn start(durable: &mut Durable, now_ms: i64) -> Result<Self, TestError> {
+        let Durable { plan, layout, settings, topics, disk, .. } = &*durable;
         topics.abort();
         let storage = Storage::new(Arc::new(disk.clone()), Arc::new(Inline), STATE_BYTES);
         let mut tasks = Vec::new();
@@ -50,57 +53,100 @@ impl Instance {
         }
         let pool = BufferPool::new(1 << 20);
         let epoch = Epoch::new(Arc::clone(plan), *settings, pool, Box::new(topics.clone()))?;
-        Ok(Self { tasks, epoch })
+        let mut instance = Self { tasks, epoch, floors: Floors::default() };
+        // As in an application, a task has offsets before it does anything.
+        instance.seal_and_commit(durable, now_ms, true)?;
+        Ok(instance)
     }
 
     /// Processes all committed input, and commits only if the epoch fills.
     pub(super) fn process(&mut self, durable: &mut Durable, now_ms: i64) -> Result<(), TestError> {
         loop {
+            let mut has_worked = false;
             for (_, partition, task) in &mut self.tasks {
-                let positions: Vec<_> =
-                    task.positions().map(|(topic, at)| (topic.clone(), at)).collect();
-                for ((topic, position), input) in positions.iter().zip(task.inputs_mut()) {
-                    if input.is_drained() {
-                        let end = durable.topics.end(topic, *partition);
-                        input.feed(durable.topics.fetch(topic, *partition, *position), end, end);
-                    }
+                for (topic, input) in task.inputs_mut().filter(|(_, input)| input.is_drained()) {
+                    let end = durable.topics.end(topic, *partition);
+                    input.feed(durable.topics.fetch(topic, *partition, input.position()), end, end);
                 }
-            }
-            let mut processed = 0;
-            for (_, _, task) in &mut self.tasks {
-                processed += task.process(&mut self.epoch, usize::MAX)?;
+                has_worked |= task.process(&mut self.epoch, usize::MAX, now_ms)?;
             }
             if self.epoch.is_full() {
-                self.commit(durable, now_ms)?;
-            } else if processed == 0 {
+                self.seal_and_commit(durable, now_ms, false)?;
+            } else if !has_worked {
                 return Ok(());
             }
         }
     }
 
-    /// Commits, and says whether there was anything to commit.
-    pub(super) fn commit(&mut self, durable: &mut Durable, now_ms: i64) -> Result<bool, TestError> {
-        if !self.tasks.iter().any(|(_, _, task)| task.has_moved()) {
-            return Ok(false);
+    /// Processes and commits until nothing moves. With `may_end`, the input counts as finished.
+    pub(super) fn settle(
+        &mut self,
+        durable: &mut Durable,
+        now_ms: i64,
+        may_end: bool,
+    ) -> Result<(), TestError> {
+        let mut has_surveyed = false;
+        loop {
+            self.process(durable, now_ms)?;
+            if self.seal_and_commit(durable, now_ms, false)? {
+                has_surveyed = false;
+            } else if std::mem::replace(&mut has_surveyed, true) {
+                return Ok(());
+            } else {
+                self.survey(durable, now_ms, may_end);
+            }
         }
-        for (_, _, task) in &mut self.tasks {
-            task.seal(&mut self.epoch, now_ms)?;
-        }
-        let sealed = self.epoch.seal();
-        durable.topics.commit(sealed.batches);
-        durable.counts += sealed.counts;
-        for (_, partition, task) in &mut self.tasks {
-            let offsets = task.positions().map(|(topic, at)| ((Arc::clone(topic), *partition), at));
-            durable.offsets.extend(offsets);
-            task.commit(now_ms, |changelog| Some((durable.topics.end(changelog, *partition), 0)))?;
-        }
-        Ok(true)
     }
 
     /// Spills every store, as a clean stop does. Everything must have been committed.
-    pub(super) fn close(self) -> Result<(), TestError> {
-        let mut stores = self.tasks.into_iter().flat_map(|(_, _, task)| task.into_stores());
-        Ok(stores.try_for_each(|(_, store)| pollster::block_on(store.close()))?)
+    pub(super) fn close(mut self) -> Result<(), TestError> {
+        for (_, _, mut task) in self.tasks {
+            task.close(&mut self.epoch)?;
+            task.into_stores().try_for_each(|(_, store)| pollster::block_on(store.close()))?;
+        }
+        Ok(())
+    }
+
+    /// Says whether there was anything to commit.
+    fn seal_and_commit(
+        &mut self,
+        durable: &mut Durable,
+        now_ms: i64,
+        insist: bool,
+    ) -> Result<bool, TestError> {
+        let mut offsets = Vec::new();
+        for (_, partition, task) in &mut self.tasks {
+            for Position { topic, offset, metadata } in
+                task.seal(&mut self.epoch, now_ms, insist)?
+            {
+                let metadata = OffsetMetadata::decode(&metadata).expect("a task wrote it");
+                offsets.push(((topic, *partition), Committed { offset, metadata }));
+            }
+        }
+        let (sealed, has_moved) = (self.epoch.seal(), !offsets.is_empty());
+        let Durable { topics, sizes, .. } = durable;
+        topics.commit(sealed.batches);
+        durable.counts += sealed.counts;
+        durable.offsets.extend(offsets);
+        sizes.values_mut().for_each(|size| *size = size.counts());
+        for &mut (_, partition, ref mut task) in &mut self.tasks {
+            task.commit(now_ms, |changelog| Some((topics.end(changelog, partition), 0)))?;
+            task.report(|store, size, trim| {
+                *sizes.entry(store.name.clone()).or_default() += size;
+                store.changelog.iter().for_each(|topic| topics.trim(topic, partition, trim));
+            });
+        }
+        Ok(has_moved)
+    }
+
+    fn survey(&mut self, durable: &Durable, now_ms: i64, may_end: bool) {
+        let partitions = durable.offsets.keys();
+        let ends = partitions.map(|at| (at.clone(), durable.topics.end(&at.0, at.1))).collect();
+        let survey = Survey { at_ms: now_ms, committed: durable.offsets.clone(), ends };
+        self.floors.update(&durable.plan, &durable.layout, &survey, may_end);
+        for (_, _, task) in &mut self.tasks {
+            task.expect(self.floors.frontiers());
+        }
     }
 }
 
@@ -112,19 +158,21 @@ impl Durable {
         partition: i32,
         now_ms: i64,
     ) -> Result<Task, TestError> {
-        let committed =
-            |topic: &Arc<str>| self.offsets.get(&(Arc::clone(topic), partition)).copied();
-        let inputs = self.layout.inputs_of(sub, partition);
-        let inputs: Vec<_> = inputs
-            .map(|(index, input)| Input::new(index, committed(&input.topic).unwrap_or(0)))
-            .collect();
+        let starts = self.layout.inputs_of(sub, partition).map(|(index, input)| {
+            let committed = self.offsets.get(&(Arc::clone(&input.topic), partition));
+            (index, committed.cloned().unwrap_or_default())
+        });
+        let starts: Vec<_> = starts.collect();
+        let clocks = Clocks::newest(starts.iter().map(|(_, start)| &start.metadata));
         let mut stores = Vec::new();
         for (index, store) in self.layout.stores_of(sub, partition) {
-            let positions = inputs.iter().map(Input::position);
-            let unlogged = unlogged_marker(self.layout.store_partitions(store), positions, now_ms);
-            stores.push((index, self.open_store(storage, store, partition, unlogged)?));
+            let progress = (starts.iter().map(|(_, start)| start.offset), &clocks);
+            let marker =
+                store.unlogged_marker(self.layout.store_partitions(store), progress, now_ms);
+            stores.push((index, self.open_store(storage, store, partition, marker)?));
         }
-        Ok(Task::new(Arc::clone(sub), partition, inputs, stores))
+        let inputs = starts.iter().map(|(index, start)| Input::new(*index, start)).collect();
+        Ok(Task::open(Arc::clone(sub), partition, (inputs, &clocks), stores, now_ms)?)
     }
 
     fn open_store(
@@ -134,20 +182,20 @@ impl Durable {
         partition: i32,
         unlogged: Marker,
     ) -> Result<Store, TestError> {
-        let id = plan.id(partition);
-        let mut store = storage.open(&id, plan.residence)?;
+        let mut store = plan.open(storage, partition)?;
         let mut marker = unlogged;
         if let Some(topic) = &plan.changelog {
-            let offset = store.marker().map_or(0, |marker| marker.next_offset);
+            let copied = store.marker().map_or(0, |marker| marker.next_offset);
+            let offset = copied.max(self.topics.start(topic, partition));
             let from = RecordId { topic: Arc::clone(topic), partition, offset };
             for batch in self.topics.fetch(topic, partition, offset) {
-                restore(&mut store, &batch, &from)?;
+                plan.restore(&mut store, &batch, &from)?;
             }
             marker.next_offset = self.topics.end(topic, partition);
         } else if store.marker().is_some_and(|found| !is_current(found, unlogged)) {
             drop(store);
-            storage.wipe(&id)?;
-            store = storage.open(&id, plan.residence)?;
+            storage.wipe(&plan.id(partition))?;
+            store = plan.open(storage, partition)?;
         }
         store.seal(marker.current_at_ms);
         store.commit(marker)?;

@@ -15,6 +15,8 @@ pub(super) struct Topics(Arc<Mutex<Logs>>);
 struct Logs {
     partition_counts: BTreeMap<String, i32>,
     committed: BTreeMap<(String, i32), Vec<Batch>>,
+    /// Where each log starts, once it has been trimmed.
+    starts: BTreeMap<(String, i32), i64>,
     /// Sent ahead of their seal, and not yet committed.
     early: Vec<PartitionBatches>,
 }
@@ -24,6 +26,7 @@ impl Topics {
         Self(Arc::new(Mutex::new(Logs {
             partition_counts,
             committed: BTreeMap::new(),
+            starts: BTreeMap::new(),
             early: vec![],
         })))
     }
@@ -53,6 +56,14 @@ impl Topics {
         self.with_log(topic, partition, |log| {
             log.last().map_or(0, |last| last.header().next_offset())
         })
+    }
+
+    pub(super) fn start(&self, topic: &str, partition: i32) -> i64 {
+        self.0.lock().starts.get(&(topic.to_owned(), partition)).copied().unwrap_or(0)
+    }
+
+    pub(super) fn trim(&self, topic: &str, partition: i32, start: i64) {
+        self.0.lock().starts.insert((topic.to_owned(), partition), start);
     }
 
     /// The batches that hold `offset` and all after it.

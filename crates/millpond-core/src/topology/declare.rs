@@ -6,6 +6,8 @@ use std::sync::Arc;
 
 use millpond_codec::{Codec, CodecError, Encoded, HasCodec, Headers, Part, Site};
 
+use super::StoreOptions;
+
 /// A topic with keys `K` and values `V`.
 ///
 /// ```
@@ -18,7 +20,10 @@ use millpond_codec::{Codec, CodecError, Encoded, HasCodec, Headers, Part, Site};
 pub struct Topic<K, V> {
     pub(crate) name: Cow<'static, str>,
     pub(crate) codecs: Codecs<K, V>,
+    pub(crate) event_time: Option<EventTime<K, V>>,
 }
+
+pub(crate) type EventTime<K, V> = Arc<dyn Fn(&K, &V) -> Option<i64> + Send + Sync>;
 
 /// The internal topic, `APPLICATION-NAME-repartition`, that moves records to their key's partition.
 ///
@@ -49,10 +54,24 @@ pub struct Store<K, V> {
     pub(crate) options: StoreOptions,
 }
 
-#[derive(Clone, Copy)]
-pub(crate) struct StoreOptions {
-    pub(crate) on_disk: bool,
-    pub(crate) logged: bool,
+impl<K, V> Topic<K, V> {
+    /// Takes each record's time from the record, in milliseconds since the Unix epoch, in place of
+    /// its Kafka timestamp. Its results are stamped with that time too.
+    ///
+    /// `None`, a negative time, and one more than an hour ahead make it a bad record.
+    ///
+    /// ```
+    /// # use millpond_core::*;
+    /// let readings = Topic::<String, String>::new("readings")
+    ///     .event_time(|_, line| line.split(',').next()?.parse::<i64>().ok());
+    /// ```
+    #[must_use]
+    pub fn event_time<Time: Into<Option<i64>>>(
+        self,
+        time_of: impl Fn(&K, &V) -> Time + Send + Sync + 'static,
+    ) -> Self {
+        Self { event_time: Some(Arc::new(move |key, value| time_of(key, value).into())), ..self }
+    }
 }
 
 impl<K, V> Repartition<K, V> {
@@ -63,37 +82,6 @@ impl<K, V> Repartition<K, V> {
     pub const fn partitions(mut self, count: i32) -> Self {
         self.partitions = Some(count);
         self
-    }
-}
-
-impl<K, V> Store<K, V> {
-    /// Keeps the rows in memory only, so that every start replays the whole changelog.
-    ///
-    /// They count against the memory budget, and the application stops if they outgrow it.
-    #[must_use]
-    pub const fn in_memory(mut self) -> Self {
-        self.options.on_disk = false;
-        self
-    }
-
-    /// Writes no changelog, so that **every row is lost** when the process crashes, a transaction
-    /// is aborted, or the task moves to another instance.
-    ///
-    /// A store on disk does survive a clean restart. It is always whole or empty, never stale.
-    #[must_use]
-    pub const fn lose_rows_on_crash_or_move(mut self) -> Self {
-        self.options.logged = false;
-        self
-    }
-
-    /// The bytes of a key in this store, whose changelog is `topic`, unless they are null.
-    #[doc(hidden)]
-    pub fn encode_key(&self, topic: &str, key: &K) -> Result<Option<Vec<u8>>, CodecError>
-    where
-        K: 'static,
-    {
-        let codec = self.codecs.key.bind(topic, Part::Key).map_err(CodecError::new)?;
-        encode_to_vec(&*codec, key, &mut Headers::new())
     }
 }
 
@@ -160,7 +148,7 @@ macro_rules! declaration {
 
         impl<K, V> Clone for $kind<K, V> {
             fn clone(&self) -> Self {
-                Self { name: self.name.clone(), codecs: self.codecs.clone() $(, $field: self.$field)? }
+                Self { name: self.name.clone(), codecs: self.codecs.clone() $(, $field: Clone::clone(&self.$field))? }
             }
         }
 
@@ -193,9 +181,9 @@ macro_rules! declaration {
     };
 }
 
-declaration!(Topic);
+declaration!(Topic, event_time: None);
 declaration!(Repartition, partitions: None);
-declaration!(Store, options: StoreOptions { on_disk: true, logged: true });
+declaration!(Store, options: StoreOptions::DEFAULT);
 
 type Bound<T> = Arc<dyn Codec<T>>;
 
@@ -257,6 +245,16 @@ impl<K, V> Clone for Codecs<K, V> {
 pub(crate) struct BoundCodecs<K, V> {
     pub(crate) key: Bound<K>,
     pub(crate) value: Bound<V>,
+}
+
+impl<K, V> BoundCodecs<K, V> {
+    /// The same values, under keys that `wrap` makes a codec for.
+    pub(crate) fn wrap_key<K2, C: Codec<K2>>(
+        &self,
+        wrap: impl FnOnce(Bound<K>) -> C,
+    ) -> BoundCodecs<K2, V> {
+        BoundCodecs { key: Arc::new(wrap(Arc::clone(&self.key))), value: Arc::clone(&self.value) }
+    }
 }
 
 pub(crate) fn encode_to_vec<T: 'static>(

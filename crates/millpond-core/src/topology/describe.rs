@@ -61,11 +61,18 @@ impl Display for Mermaid<'_> {
 
 fn label(node: &Node) -> String {
     match &node.role {
-        Role::Inner => node.operator.to_owned(),
+        Role::Inner | Role::Port => node.operator.to_owned(),
         Role::Source(topic) | Role::Sink(topic) => {
             format!("{} {}", node.operator, topic.short_name())
         }
-        Role::Stateful { store, .. } => format!("{} in {store}", node.operator),
+        Role::Stateful { stores, processor } => {
+            let mut label = node.operator.to_owned();
+            label.extend(processor.iter().flat_map(|processor| [" ", &processor.name]));
+            for (nth, store) in stores.iter().enumerate() {
+                label.extend([if nth == 0 { " in " } else { " and " }, &store.name]);
+            }
+            label
+        }
     }
 }
 

@@ -1,21 +1,22 @@
 //! The untyped record of what the user has built.
 
 use std::any::Any;
+use std::collections::BTreeSet;
 use std::panic::Location;
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
 
-use super::StoreOptions;
-use crate::TopologyError;
+use super::{Store, StoreOptions};
 use crate::plan::Wiring;
+use crate::{Clock, TopologyError};
 
 pub(crate) type NodeId = usize;
 
 /// Makes a node's typed step, once its children have been made.
 type Build = Box<dyn Fn(&mut Wiring<'_>) -> Result<Box<dyn Any>, TopologyError> + Send>;
 
-/// Nodes in the order in which they were added, so a parent always precedes its children.
+/// Nodes in the order in which they were added.
 #[derive(Default)]
 pub(crate) struct Graph {
     pub(crate) nodes: Vec<Node>,
@@ -36,9 +37,50 @@ pub(crate) struct Node {
 /// What a node has to do with the world outside the task.
 pub(crate) enum Role {
     Inner,
+    /// A further output of its parent, which it may be given only after it has children.
+    Port,
     Source(TopicRef),
     Sink(TopicRef),
-    Stateful { store: String, options: StoreOptions },
+    Stateful {
+        stores: Vec<StoreUse>,
+        processor: Option<ProcessorUse>,
+    },
+}
+
+/// A store, as one node declares it.
+pub struct StoreUse {
+    pub(crate) name: String,
+    pub(crate) options: StoreOptions,
+    pub(crate) uses_event_time: bool,
+}
+
+/// Only processors may share stores.
+pub(crate) struct ProcessorUse {
+    pub(crate) name: String,
+    pub(crate) uses_event_time: bool,
+}
+
+impl Role {
+    pub(crate) fn store<K, V>(store: &Store<K, V>, uses_event_time: bool) -> Self {
+        Self::Stateful { stores: vec![StoreUse::new(store, uses_event_time)], processor: None }
+    }
+
+    pub(crate) fn stores(&self) -> &[StoreUse] {
+        if let Self::Stateful { stores, .. } = self { stores } else { &[] }
+    }
+
+    fn uses_event_time(&self) -> bool {
+        self.stores().iter().any(|store| store.uses_event_time)
+            || matches!(self, Self::Stateful { processor: Some(it), .. } if it.uses_event_time)
+    }
+}
+
+impl StoreUse {
+    pub(crate) fn new<K, V>(store: &Store<K, V>, uses_event_time: bool) -> Self {
+        let options = store.options.clone();
+        let uses_event_time = uses_event_time || options.lifetime().clock() == Some(Clock::Event);
+        Self { name: store.name().to_owned(), options, uses_event_time }
+    }
 }
 
 /// A topic whose full name may still lack the application id.
@@ -60,26 +102,112 @@ impl TopicRef {
 }
 
 impl Graph {
-    /// The nodes of each sub-topology: those joined by an edge, or by reading the same topic.
+    /// The nodes of each sub-topology, parents first: those joined by an edge, by reading the same
+    /// topic, or by sharing a store.
     pub(crate) fn sub_topologies(&self) -> Vec<Vec<NodeId>> {
         let mut seen = vec![false; self.nodes.len()];
         let neighbours = |id: NodeId| {
             let node = &self.nodes[id];
             let mut next = [&node.parents[..], &node.children].concat();
             if let Role::Source(topic) = &node.role {
-                next.extend(self.sources().filter(|(_, other)| *other == topic).map(|(id, _)| id));
+                next.extend(self.readers_of(topic));
+            }
+            for StoreUse { name, .. } in node.role.stores() {
+                let uses = |it: &Node| it.role.stores().iter().any(|store| store.name == *name);
+                next.extend((0..self.nodes.len()).filter(|&other| uses(&self.nodes[other])));
             }
             next
         };
+        let order = self.parents_first();
         let groups = (0..self.nodes.len()).map(|first| reach(first, &mut seen, neighbours));
-        groups.filter(|group| !group.is_empty()).collect()
+        let mut groups: Vec<_> = groups.filter(|group| !group.is_empty()).collect();
+        for group in &mut groups {
+            group.sort_by_cached_key(|id| order.iter().position(|ordered| ordered == id));
+        }
+        groups
     }
 
-    /// The topics whose records can arrive at a node within its own sub-topology.
+    /// A port can be left without a parent, or be made its own ancestor.
+    pub(crate) fn check_edges(&self) -> Result<(), TopologyError> {
+        let order = self.parents_first();
+        let ports = self.nodes.iter().enumerate().filter(|(_, it)| matches!(it.role, Role::Port));
+        for (id, Node { operator, location, parents, .. }) in ports {
+            let problem = match (parents.is_empty(), order.contains(&id)) {
+                (true, _) => "belongs to a step that was never completed",
+                (_, false) => "is fed back into its own step; send it through a topic",
+                _ => continue,
+            };
+            return Err(TopologyError::at(location, format!("this `{operator}` stream {problem}")));
+        }
+        Ok(())
+    }
+
+    /// Where a store is among those of a sub-topology, and its options.
+    pub(crate) fn store_among(&self, nodes: &[NodeId], name: &str) -> (usize, &StoreOptions) {
+        let mut earlier = BTreeSet::new();
+        for store in nodes.iter().flat_map(|&id| self.nodes[id].role.stores()) {
+            if store.name == name {
+                return (earlier.len(), &store.options);
+            }
+            earlier.insert(&store.name);
+        }
+        unreachable!("a node declares the stores that it adds")
+    }
+
+    /// The nodes whose records can arrive at a node within its own sub-topology, and the node.
+    pub(crate) fn upstream_of(&self, node: NodeId) -> Vec<NodeId> {
+        reach(node, &mut vec![false; self.nodes.len()], |id| self.nodes[id].parents.clone())
+    }
+
+    /// The topics that those nodes read.
     pub(crate) fn topics_upstream_of(&self, node: NodeId) -> Vec<&TopicRef> {
-        let mut seen = vec![false; self.nodes.len()];
-        reach(node, &mut seen, |id| self.nodes[id].parents.clone());
-        self.sources().filter(|&(id, _)| seen[id]).map(|(_, topic)| topic).collect()
+        let upstream = self.upstream_of(node);
+        self.sources().filter(|(id, _)| upstream.contains(id)).map(|(_, topic)| topic).collect()
+    }
+
+    /// Whether the topology writes `topic`, and it leads to an event clock.
+    ///
+    /// A user's topic that leads back to itself does not count, since it would wait for itself.
+    pub(crate) fn is_link(&self, topic: &TopicRef) -> bool {
+        let (mut seen, mut downstream) = (vec![false; self.nodes.len()], Vec::new());
+        for reader in self.readers_of(topic) {
+            downstream.extend(reach(reader, &mut seen, |id| match &self.nodes[id].role {
+                Role::Sink(topic) => self.readers_of(topic).collect(),
+                _ => self.nodes[id].children.clone(),
+            }));
+        }
+        let writers: Vec<_> = self.sinks().filter(|&(_, written)| written == topic).collect();
+        let is_cycle =
+            matches!(topic, TopicRef::User(_)) && writers.iter().any(|&(id, _)| seen[id]);
+        !writers.is_empty()
+            && !is_cycle
+            && downstream.iter().any(|&id| self.nodes[id].role.uses_event_time())
+    }
+
+    pub(crate) fn sinks(&self) -> impl Iterator<Item = (NodeId, &TopicRef)> {
+        self.nodes.iter().enumerate().filter_map(|(id, node)| match &node.role {
+            Role::Sink(topic) => Some((id, topic)),
+            _ => None,
+        })
+    }
+
+    /// Every node that is not on or behind a cycle, and otherwise in the order of their addition.
+    fn parents_first(&self) -> Vec<NodeId> {
+        let mut waiting: Vec<_> = self.nodes.iter().map(|node| node.parents.len()).collect();
+        let mut ready: BTreeSet<_> = (0..waiting.len()).filter(|&id| waiting[id] == 0).collect();
+        let mut order = Vec::new();
+        while let Some(id) = ready.pop_first() {
+            order.push(id);
+            for &child in &self.nodes[id].children {
+                waiting[child] -= 1;
+                ready.extend((waiting[child] == 0).then_some(child));
+            }
+        }
+        order
+    }
+
+    fn readers_of(&self, topic: &TopicRef) -> impl Iterator<Item = NodeId> {
+        self.sources().filter(move |&(_, read)| read == topic).map(|(id, _)| id)
     }
 
     fn sources(&self) -> impl Iterator<Item = (NodeId, &TopicRef)> {
@@ -157,6 +285,20 @@ impl SharedGraph {
             forker: None,
         });
         id
+    }
+
+    /// Gives a port its parent.
+    pub(crate) fn attach(&self, parent: NodeId, port: NodeId) {
+        let nodes = &mut self.lock().nodes;
+        nodes[parent].children.push(port);
+        nodes[port].parents.push(parent);
+    }
+
+    #[track_caller]
+    pub(crate) fn check(&self, verdict: Result<(), String>) {
+        if let Err(message) = verdict {
+            self.reject(&message);
+        }
     }
 
     /// Notes a mistake, to be reported when the topology is run.

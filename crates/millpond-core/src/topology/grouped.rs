@@ -1,13 +1,14 @@
+use std::cell::OnceCell;
 use std::fmt;
 use std::sync::Arc;
 
 use millpond_codec::{Codec, HasCodec, Part};
 
+use super::aggregation::{Feeds, adding, combining, counting};
 use super::declare::CodecChoice;
-use super::graph::{Role, TopicRef};
+use super::graph::Role;
 use super::{Codecs, NameOr, Repartition, Store, Stream, Table};
-use crate::operator::{Aggregate, Next, NullKeys};
-use crate::store::TableStore;
+use crate::operator::{Aggregate, Fold, Next, NullKeys};
 
 impl<K: 'static, V: 'static> Stream<K, V> {
     /// Groups the records by a new key, to aggregate them.
@@ -27,13 +28,13 @@ impl<K: 'static, V: 'static> Stream<K, V> {
     where
         V: HasCodec<Tag>,
     {
-        Grouped { stream: self, value_codec: CodecChoice::Default(V::codec) }
+        Grouped::new(self, CodecChoice::Default(V::codec))
     }
 
     /// Like [`group_by_key`](Self::group_by_key), with the codec that values have in the
     /// repartition topic, if one is needed.
     pub fn group_by_key_with(self, value_codec: impl Codec<V>) -> Grouped<K, V> {
-        Grouped { stream: self, value_codec: CodecChoice::given(value_codec) }
+        Grouped::new(self, CodecChoice::given(value_codec))
     }
 }
 
@@ -44,8 +45,11 @@ impl<K: 'static, V: 'static> Stream<K, V> {
 /// largest among its records.
 #[must_use = "grouping does nothing until the groups are aggregated"]
 pub struct Grouped<K, V> {
-    stream: Stream<K, V>,
+    pub(super) stream: Stream<K, V>,
     value_codec: CodecChoice<V>,
+    /// Set where a record may go to several rows.
+    pub(super) copy: Option<fn(&V) -> V>,
+    late: OnceCell<Stream<K, V>>,
 }
 
 impl<K: Send + 'static, V: 'static> Grouped<K, V> {
@@ -58,7 +62,8 @@ impl<K: Send + 'static, V: 'static> Grouped<K, V> {
     /// ```
     #[track_caller]
     pub fn count<Tags>(self, store: impl NameOr<Store<K, i64>, Tags>) -> Table<K, i64> {
-        self.fold("count", store.declare(), |count, _| *count.get_or_insert(0) += 1)
+        let store = store.declare();
+        self.feed(&store, counting).table("count", store)
     }
 
     /// Takes each key's first value as it is, and combines later ones into it.
@@ -77,10 +82,8 @@ impl<K: Send + 'static, V: 'static> Grouped<K, V> {
     where
         V: Send,
     {
-        self.fold("reduce", store.declare(), move |total, value| match total {
-            Some(total) => combine(total, value),
-            None => *total = Some(value),
-        })
+        let store = store.declare();
+        self.feed(&store, combining(combine)).table("reduce", store)
     }
 
     /// Adds each value, in place, to its key's aggregate, which starts as `initial()`.
@@ -99,41 +102,74 @@ impl<K: Send + 'static, V: 'static> Grouped<K, V> {
         initial: impl Fn() -> A + Send + Sync + 'static,
         add: impl Fn(&mut A, V) + Send + Sync + 'static,
     ) -> Table<K, A> {
-        self.fold("aggregate", store.declare(), move |total, value| {
-            add(total.get_or_insert_with(&initial), value);
-        })
+        let store = store.declare();
+        self.feed(&store, adding(initial, add)).table("aggregate", store)
+    }
+}
+
+impl<K: Clone + 'static, V: Clone + 'static> Grouped<K, V> {
+    /// The records that come too late for a window of the aggregation that follows.
+    ///
+    /// Where windows overlap, such a record is still added to those of its windows that are open.
+    ///
+    /// ```
+    /// # use millpond_core::*;
+    /// # let sales = Topology::new().stream(Topic::<String, i64>::new("sales"));
+    /// let by_shop = sales.group_by_key();
+    /// by_shop.late().to("late-sales");
+    /// by_shop.window(Tumbling::of(hours(1))).count("hourly").to("sales-per-hour");
+    /// ```
+    #[track_caller]
+    pub fn late(&self) -> Stream<K, V> {
+        if self.late.get().is_none() {
+            let _ = self.late.set(Stream::port(&self.stream.graph, "late"));
+        }
+        self.late.get().expect("it has just been set").clone()
+    }
+}
+
+impl<K: 'static, V: 'static> Grouped<K, V> {
+    fn new(stream: Stream<K, V>, value_codec: CodecChoice<V>) -> Self {
+        Self { stream, value_codec, copy: None, late: OnceCell::new() }
     }
 
+    /// Brings the records to their keys' partitions, for an aggregation in `store`.
     #[track_caller]
-    fn fold<A: Send + 'static>(
+    pub(super) fn feed<A: 'static>(
+        mut self,
+        store: &Store<K, A>,
+        logic: impl Fn(&mut Option<A>, V) + Send + Sync + 'static,
+    ) -> Feeds<K, A> {
+        let codecs = Codecs { key: store.codecs.key.clone(), value: self.value_codec.clone() };
+        let through = Repartition { name: store.name.clone(), codecs, partitions: None };
+        self.stream = self.stream.placed(through, NullKeys::Drop);
+        self.feed_in_place(logic)
+    }
+
+    /// Adds the node that applies `logic` to the rows of its one child.
+    #[track_caller]
+    pub(super) fn feed_in_place<A: 'static>(
         self,
-        operator: &'static str,
-        store: Store<K, A>,
-        fold: impl Fn(&mut Option<A>, V) + Send + Sync + 'static,
-    ) -> Table<K, A> {
-        let Self { mut stream, value_codec } = self;
-        let Store { name, codecs, options } = store;
-        if stream.rekeyed {
-            let codecs = Codecs { key: codecs.key.clone(), value: value_codec.clone() };
-            let through = Repartition { name: name.clone(), codecs, partitions: None };
-            stream = stream.repartition_with(through, NullKeys::Drop);
-        }
-        let role = Role::Stateful { store: name.to_string(), options };
-        let repartition = TopicRef::Repartition { base: name.to_string(), partitions: None };
-        let fold = Arc::new(fold);
-        let node = stream.graph.add(operator, role, &[stream.node], move |wiring| {
-            let values = value_codec.bind(&wiring.topic_name(&repartition), Part::Value);
+        logic: impl Fn(&mut Option<A>, V) + Send + Sync + 'static,
+    ) -> Feeds<K, A> {
+        let Self { stream, value_codec, copy, late } = self;
+        let (logic, late) = (Arc::new(logic), late.get().map(|late| late.node));
+        let node = stream.graph.add("group", Role::Inner, &[stream.node], move |wiring| {
+            let values = value_codec.bind(&wiring.upstream_topics()[0], Part::Value);
             let values = values.map_err(|message| wiring.mistake(message))?;
-            let table = TableStore::wire(wiring, &codecs)?;
-            Ok(Next::<K, V>::new(Aggregate { values, table, fold: Arc::clone(&fold) }))
+            let unfinished = || wiring.mistake("this cogroup is never aggregated".to_owned());
+            let rows: Arc<dyn Fold<K, A>> = wiring.children().pop().ok_or_else(unfinished)?;
+            let late = late.map_or_else(Next::nothing, |port| wiring.made_by(port));
+            Ok(Next::<K, V>::new(Aggregate { values, copy, logic: Arc::clone(&logic), rows, late }))
         });
-        Table::new(stream.graph, node)
+        late.into_iter().for_each(|port| stream.graph.attach(node, port));
+        Feeds::new(stream.graph, node)
     }
 }
 
 impl<K: Clone + 'static, V: Clone + 'static> Clone for Grouped<K, V> {
     fn clone(&self) -> Self {
-        Self { stream: self.stream.clone(), value_codec: self.value_codec.clone() }
+        Self { copy: self.copy, ..Self::new(self.stream.clone(), self.value_codec.clone()) }
     }
 }
 

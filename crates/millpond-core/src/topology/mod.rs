@@ -1,23 +1,36 @@
 //! The typed API that users describe their processing in.
 
+mod aggregation;
+mod cogroup;
 mod declare;
+mod dedup;
 mod describe;
 pub(crate) mod graph;
 mod grouped;
+mod process;
 mod route;
+mod store;
 mod stream;
 mod table;
+mod window;
+mod windowed;
 
 use std::fmt;
 use std::sync::Arc;
 
-pub(crate) use declare::{BoundCodecs, Codecs, StoreOptions, encode_to_vec};
+pub use cogroup::Cogrouped;
+pub(crate) use declare::{BoundCodecs, Codecs, EventTime, encode_to_vec};
 pub use declare::{NameOr, Repartition, Store, Topic};
+pub use dedup::{Dedup, Deduplicated};
 use graph::{Role, SharedGraph, TopicRef};
 pub use grouped::Grouped;
+pub use process::Processor;
 pub use route::Split;
+pub(crate) use store::StoreOptions;
 pub use stream::Stream;
 pub use table::{Emit, Table};
+pub use window::{Hopping, Sessions, Sliding, Tumbling, Windows};
+pub use windowed::WindowedGroups;
 
 use crate::TopologyError;
 use crate::operator::Source;
@@ -52,7 +65,7 @@ impl Topology {
     /// Reads a topic.
     #[track_caller]
     pub fn stream<K: 'static, V: 'static>(&self, topic: Topic<K, V>) -> Stream<K, V> {
-        source(&self.graph, TopicRef::User(topic.name.into_owned()), topic.codecs)
+        source(&self.graph, TopicRef::User(topic.name.into_owned()), topic.codecs, topic.event_time)
     }
 
     /// Reads several topics as one stream, oldest timestamp first.
@@ -108,10 +121,16 @@ fn source<K: 'static, V: 'static>(
     graph: &SharedGraph,
     topic: TopicRef,
     codecs: Codecs<K, V>,
+    event_time: Option<EventTime<K, V>>,
 ) -> Stream<K, V> {
     let node = graph.add("stream", Role::Source(topic.clone()), &[], move |wiring| {
         let codecs = wiring.bind(&codecs, &wiring.topic_name(&topic))?;
-        let source = Source { step: wiring.step(), codecs, next: wiring.next() };
+        let source = Source {
+            step: wiring.step(),
+            codecs,
+            event_time: event_time.clone(),
+            next: wiring.next(),
+        };
         wiring.add_source(&topic, Arc::new(source));
         Ok(())
     });

@@ -12,7 +12,7 @@ impl<K: 'static, V: 'static> Stream<K, V> {
     /// Writes the stream to a topic, which must exist. Keys go to the partitions that Java picks.
     #[track_caller]
     pub fn to<Tags>(self, topic: impl NameOr<Topic<K, V>, Tags>) {
-        let Topic { name, codecs } = topic.declare();
+        let Topic { name, codecs, .. } = topic.declare();
         self.sink(TopicRef::User(name.into_owned()), codecs, NullKeys::Write);
     }
 
@@ -74,12 +74,18 @@ impl<K: 'static, V: 'static> Stream<K, V> {
         })))
     }
 
+    /// Repartitions only if keys may be in the wrong place.
     #[track_caller]
-    pub(super) fn repartition_with(self, through: Repartition<K, V>, null_keys: NullKeys) -> Self {
+    pub(super) fn placed(self, through: Repartition<K, V>, null_keys: NullKeys) -> Self {
+        if self.rekeyed { self.repartition_with(through, null_keys) } else { self }
+    }
+
+    #[track_caller]
+    fn repartition_with(self, through: Repartition<K, V>, null_keys: NullKeys) -> Self {
         let Repartition { name, codecs, partitions } = through;
         let topic = TopicRef::Repartition { base: name.into_owned(), partitions };
         self.sink(topic.clone(), codecs.clone(), null_keys);
-        super::source(&self.graph, topic, codecs)
+        super::source(&self.graph, topic, codecs, None)
     }
 
     #[track_caller]

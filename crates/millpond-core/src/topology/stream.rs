@@ -217,6 +217,13 @@ impl<K: 'static, V: 'static> Stream<K, V> {
         Stream { rekeyed: self.rekeyed, ..Stream::new(self.graph.clone(), node) }
     }
 
+    /// A further output of a step, which must [`attach`](SharedGraph::attach) it.
+    #[track_caller]
+    pub(super) fn port(graph: &SharedGraph, name: &'static str) -> Self {
+        let node = graph.add(name, Role::Port, &[], |wiring| Ok(wiring.next::<K, V>()));
+        Self::new(graph.clone(), node)
+    }
+
     #[track_caller]
     pub(super) fn merged(graph: &SharedGraph, streams: Vec<Self>) -> Self {
         let parents: Vec<_> = streams.iter().map(|stream| stream.node).collect();

@@ -156,15 +156,15 @@ fn a_topology_prints_itself() {
     assert_eq!(
         topology.to_string(),
         "sub-topology 0\n  0: stream in -> 1\n  1: select_key -> 2\n  2: to counts-repartition\n\
-         sub-topology 1\n  3: stream counts-repartition -> 4\n  4: count in counts -> 5\n  \
-         5: to a\\\"]<b>\n"
+         sub-topology 1\n  3: stream counts-repartition -> 4\n  4: group -> 5\n  5: count in counts -> 6\n  \
+         6: to a\\\"]<b>\n"
     );
     let mermaid = topology.to_mermaid();
     for line in [
         "n2 --> t1[\"counts-repartition\"]",
         "t1[\"counts-repartition\"] --> n3",
-        "n4[(\"count in counts\")]",
-        "n5 --> t2[\"a#34;#93;#60;b#62;\"]",
+        "n5[(\"count in counts\")]",
+        "n6 --> t2[\"a#34;#93;#60;b#62;\"]",
     ] {
         assert!(mermaid.lines().any(|have| have.trim() == line), "{mermaid} lacks {line}");
     }

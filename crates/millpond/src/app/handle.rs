@@ -9,7 +9,7 @@ use tracing::instrument::WithSubscriber;
 use super::{Placement, State, Waiting, lookup};
 use crate::runtime::Shared;
 use crate::runtime::board::{Role, Stage, Status};
-use crate::{Counts, Error, ErrorKind, Result, Store, TaskId};
+use crate::{Counts, Error, ErrorKind, Result, Store, StoreSize, TaskId, TimeHold};
 
 /// A running instance, from [`App::start`](crate::App::start). It works inside or outside Tokio.
 ///
@@ -91,6 +91,27 @@ impl Handle {
     /// A commit is counted just after Kafka shows it, so this can trail [`drained`](Self::drained).
     pub fn counts(&self) -> Counts {
         self.shared.board.counts()
+    }
+
+    /// Each store's sizes and counts, summed over the partitions that this instance runs or copies.
+    ///
+    /// Sizes are as of the last commit, and counts are since the instance started.
+    pub fn store_sizes(&self) -> BTreeMap<String, StoreSize> {
+        let mut sums = BTreeMap::<_, StoreSize>::new();
+        for ((store, _), size) in self.partition_sizes() {
+            *sums.entry(store).or_default() += size;
+        }
+        sums
+    }
+
+    /// The same, by store and partition.
+    pub fn partition_sizes(&self) -> BTreeMap<(String, i32), StoreSize> {
+        self.shared.sizes.by_partition()
+    }
+
+    /// For each topic behind which event time is being held back, the task that holds it most.
+    pub fn time_holds(&self) -> Vec<TimeHold> {
+        self.shared.findings.holds.lock().clone()
     }
 
     /// This instance's id, as other instances and [`Placement`] know it.

@@ -59,13 +59,14 @@ pub struct App {
     topology: Topology,
     config: Config,
     listeners: Vec<Listener>,
+    is_finite: bool,
 }
 
 impl App {
     /// An instance of the application `id`, which names its consumer group and its internal topics.
     pub fn new(id: impl Into<String>, topology: Topology, config: Config) -> Self {
         let id = config.application_id.clone().unwrap_or_else(|| id.into());
-        Self { id, topology, config, listeners: Vec::new() }
+        Self { id, topology, config, listeners: Vec::new(), is_finite: false }
     }
 
     /// Calls `listener` for each [`Event`], in order, on a thread that does nothing else. If it
@@ -83,6 +84,21 @@ impl App {
     pub fn on_event(mut self, listener: impl FnMut(&Event) + Send + 'static) -> Self {
         self.listeners.push(Box::new(listener));
         self
+    }
+
+    /// Makes it stop by itself once all input has been processed, after closing every open window.
+    ///
+    /// Clocks move just far enough for that, and what `suppress` holds comes out. A record that is
+    /// later sent into one of those windows is late. Input that keeps coming keeps it running.
+    ///
+    /// ```no_run
+    /// # use millpond::prelude::*;
+    /// # let topology = Topology::new();
+    /// App::new("nightly-report", topology, Config::from_env()?).until_input_ends().run()?;
+    /// # Ok::<(), millpond::Error>(())
+    /// ```
+    pub fn until_input_ends(self) -> Self {
+        Self { is_finite: true, ..self }
     }
 
     /// Runs until SIGINT or SIGTERM, and then hands over, commits and leaves the group.
@@ -129,7 +145,7 @@ impl App {
     fn launch(self, host: Arc<dyn Host>) -> Result<(Handle, AllHeard)> {
         self.config.validate()?;
         let budget = Budget::new(&self.config)?;
-        let plan = self.topology.plan(&self.id)?;
+        let plan = (self.topology.plan(&self.id)?, self.is_finite);
         let (storage, kept_id) = self.open_storage(&*host, budget)?;
         let Self { id, config, listeners, .. } = self;
         let process_id = config.instance_id.clone().unwrap_or(kept_id);

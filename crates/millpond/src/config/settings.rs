@@ -73,7 +73,10 @@ macro_rules! settings {
                     millis => millis > i32::MAX as u128,
                 };
                 let mut fields = fields.iter();
-                let bad = fields.find(|(name, any)| any.downcast_ref().is_some_and(|it| is_bad(*name, it)));
+                let bad = fields.find(|(name, any)| {
+                    let optional = || any.downcast_ref::<Option<Duration>>()?.as_ref();
+                    any.downcast_ref().or_else(optional).is_some_and(|it| is_bad(*name, it))
+                });
                 bad.map(|&(name, _)| name)
             }
         }
@@ -120,6 +123,10 @@ settings! {
     ["error.policy"] error_policy: ErrorPolicy = ErrorPolicy::Stop,
     ErrorPolicy => ErrorPolicy, "`stop`",
     "`skip` leaves out and counts a record that cannot be decoded, and a result that cannot be written.";
+
+    ["idle.timeout.ms"] idle_timeout: Option<Duration> = None,
+    Duration => Duration, "unset",
+    "How long an event clock waits for a record, with nothing left to read upstream, before it goes on at the pace of the wall clock. If unset, it waits for ever.";
 
     ["auto.offset.reset"] offset_reset: Option<OffsetReset> = None,
     OffsetReset => OffsetReset, "unset",

@@ -7,6 +7,7 @@
 //! | `keeper` | restore thread | For each task: restores it, lends it to a worker, takes it back |
 //! | `worker` | its own thread | Processes records, and seals epochs |
 //! | `commit` | I/O | For each worker: commits its sealed epochs |
+//! | `survey` | I/O | Finds out how far event time may go |
 //! | `topics`, `purge`, `watchdog` | I/O | Periodic checks and chores |
 
 pub(crate) mod board;
@@ -15,7 +16,9 @@ mod keeper;
 mod lease;
 pub(crate) mod membership;
 mod purge;
+mod sizes;
 pub(crate) mod supervisor;
+mod survey;
 pub(crate) mod topics;
 mod watchdog;
 mod worker;
@@ -32,6 +35,8 @@ use millpond_core::plan::Plan;
 use millpond_core::task::panic_message;
 use millpond_kafka::{Client, ClientConfig, Platform};
 use purge::Purgeable;
+use sizes::Sizes;
+use survey::Findings;
 use tokio::sync::watch;
 use topics::Catalog;
 
@@ -54,6 +59,10 @@ pub(crate) struct Shared {
     pub(crate) board: Board,
     pub(crate) catalog: Catalog,
     pub(crate) is_paused: watch::Sender<bool>,
+    pub(crate) sizes: Sizes,
+    pub(crate) findings: Findings,
+    /// Whether it stops at the end of its input.
+    is_finite: bool,
     lease: watch::Sender<Lease>,
     purgeable: Purgeable,
 }
@@ -62,7 +71,7 @@ impl Shared {
     pub(crate) fn new(
         (application_id, process_id): (String, String),
         (config, budget): (Config, Budget),
-        plan: Plan,
+        (plan, is_finite): (Plan, bool),
         host: Arc<dyn Host>,
         board: Board,
     ) -> Self {
@@ -77,6 +86,9 @@ impl Shared {
             plan: Arc::new(plan),
             catalog: Catalog::default(),
             is_paused: watch::Sender::new(false),
+            sizes: Sizes::default(),
+            findings: Findings::default(),
+            is_finite,
             lease: watch::Sender::default(),
             purgeable: Purgeable::default(),
             application_id,

@@ -4,7 +4,7 @@ use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::{BoxFuture, join, try_join};
+use futures_util::future::{BoxFuture, join, try_join3};
 use millpond_batch::BufferPool;
 use millpond_kafka::{FetchConfig, Fetcher};
 use millpond_state::Storage;
@@ -16,7 +16,7 @@ use super::keeper::{Keepers, check_state_has_offsets};
 use super::membership::Membership;
 use super::watchdog::{self, Pulse};
 use super::worker::Worker;
-use super::{Shared, catch_panic, purge, topics};
+use super::{Shared, catch_panic, purge, survey, topics};
 use crate::{Error, ErrorKind, Result};
 
 /// The least time that leaving the group gets, even when the close timeout has been used up.
@@ -45,7 +45,8 @@ async fn supervise(shared: &Arc<Shared>, storage: Storage) -> Result<()> {
     let background = async {
         let stay_in_group = async { board.fail(membership.run().await) };
         let chores = async {
-            let chores = try_join(topics::keep_watching(shared), purge::keep_purging(shared));
+            let (watching, purging) = (topics::keep_watching(shared), purge::keep_purging(shared));
+            let chores = try_join3(watching, purging, survey::keep_surveying(shared));
             board.fail(chores.await.expect_err("chores never end"));
         };
         let watch = async {

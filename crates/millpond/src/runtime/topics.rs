@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use millpond_core::epoch::TopicShape;
-use millpond_core::plan::{Layout, OutputKind, OutputPlan};
+use millpond_core::plan::{ChangelogPolicy, Layout, OutputKind, OutputPlan};
 use millpond_kafka::{Client, NewTopic, Recovery, Stability, TopicInfo, TopicPartition};
 use tokio::sync::{Notify, watch};
 
@@ -15,6 +15,17 @@ use crate::{Error, ErrorKind, Result};
 type Settings = BTreeMap<String, String>;
 
 const DEFAULT_TOMBSTONE_RETENTION_MS: i64 = 86_400_000;
+
+const UNREAD: Option<&str> = Some("delete records that have not been read");
+
+/// Each setting of a repartition topic, and what another value would do, if it would do harm.
+const REPARTITION: [(&str, &str, Option<&str>); 5] = [
+    ("cleanup.policy", "delete", UNREAD),
+    ("retention.ms", "-1", UNREAD),
+    ("retention.bytes", "-1", UNREAD),
+    ("segment.bytes", "52428800", None),
+    ("message.timestamp.type", "CreateTime", Some("replace the timestamps of records")),
+];
 
 /// The latest view of the topics.
 #[derive(Default)]
@@ -76,13 +87,17 @@ pub(super) async fn prepare(shared: &Shared) -> Result<()> {
     let replicas = shared.config.replication_factor.or(best_replicated).unwrap_or(-1);
     let missing = shared.plan.outputs.iter().filter(|output| !found.contains_key(&*output.topic));
     let new_topics: Vec<_> = missing
-        .map(|OutputPlan { topic, kind, .. }| NewTopic {
+        .map(|output @ OutputPlan { topic, .. }| NewTopic {
             name: topic.to_string(),
             partitions: layout.partitions(topic),
             replicas,
-            configs: settings_for(*kind)
-                .map(|(name, value, _)| (name.into(), value.into()))
-                .collect(),
+            configs: match policy_of(shared, output) {
+                Some(policy) => policy.settings(),
+                None => REPARTITION
+                    .iter()
+                    .map(|&(name, value, _)| (name.into(), value.into()))
+                    .collect(),
+            },
         })
         .collect();
     warn_of_empty_stores(shared, &layout, &found).await?;
@@ -91,9 +106,40 @@ pub(super) async fn prepare(shared: &Shared) -> Result<()> {
     }
     shared.client.create_topics(&new_topics).await?;
     // Another instance may have got there first, with other ideas.
+    look_up_all(shared).await?;
+    bring_settings_in_line(shared).await?;
     let topics = Arc::new(survey(shared).await?);
     shared.catalog.first.get_or_init(|| Arc::clone(&topics));
     shared.catalog.latest.send_replace(Some(topics));
+    Ok(())
+}
+
+/// Gives existing changelogs the settings that their stores ask for, such as Java's our trimming.
+async fn bring_settings_in_line(shared: &Shared) -> Result<()> {
+    let changelogs =
+        shared.plan.stores().filter_map(|store| Some((store.changelog.clone()?, store)));
+    let (topics, stores): (Vec<_>, Vec<_>) = changelogs.unzip();
+    if topics.is_empty() {
+        return Ok(());
+    }
+    let found = shared.client.topic_configs(&topics).await?;
+    for (topic, store) in topics.iter().zip(stores) {
+        let Some(found) = found.get(&**topic) else { continue };
+        let changes = store.policy.review(topic, found).map_err(refused)?;
+        if changes.is_empty() {
+            continue;
+        }
+        tracing::info!(%topic, ?changes, "changing the settings of a changelog");
+        shared.client.set_topic_configs(topic, &changes).await.map_err(|error| {
+            let changes: Vec<_> =
+                changes.iter().map(|(name, it)| format!("{name}=[{it}]")).collect();
+            refused(format!(
+                "the settings of `{topic}` cannot be changed: {error}. Change them with: \
+                 kafka-configs --alter --topic {topic} --add-config {}",
+                changes.join(",")
+            ))
+        })?;
+    }
     Ok(())
 }
 
@@ -179,7 +225,7 @@ async fn survey(shared: &Shared) -> Result<Topics> {
             Some(settings) => settings,
             None => settings_if_allowed(&shared.client, &output.topic).await?,
         };
-        check_settings(output, &settings)?;
+        check_settings(shared, output, &settings)?;
         written.insert(Arc::clone(&output.topic), describe(found[&*output.topic], &settings));
     }
     Ok(Topics { layout, written })
@@ -237,43 +283,31 @@ fn describe(info: TopicInfo, settings: &Settings) -> WrittenTopic {
     }
 }
 
-/// Each setting that an internal topic is created with, and what another value would do, if it
-/// would do harm.
-fn settings_for(
-    kind: OutputKind,
-) -> impl Iterator<Item = (&'static str, &'static str, Option<&'static str>)> {
-    const TIMESTAMPS: (&str, &str, Option<&str>) =
-        ("message.timestamp.type", "CreateTime", Some("replace the timestamps of records"));
-    const UNREAD: Option<&str> = Some("delete records that have not been read");
-    let settings: &[_] = match kind {
-        OutputKind::Results => &[],
-        OutputKind::Changelog(_) => {
-            &[("cleanup.policy", "compact", Some("delete live state")), TIMESTAMPS]
-        }
-        OutputKind::Repartition => &[
-            ("cleanup.policy", "delete", UNREAD),
-            ("retention.ms", "-1", UNREAD),
-            ("retention.bytes", "-1", UNREAD),
-            ("segment.bytes", "52428800", None),
-            TIMESTAMPS,
-        ],
-    };
-    settings.iter().copied()
+fn policy_of<'a>(shared: &'a Shared, output: &OutputPlan) -> Option<&'a ChangelogPolicy> {
+    let store = shared.plan.stores().find(|store| store.changelog.as_ref() == Some(&output.topic));
+    store.map(|store| &store.policy)
 }
 
-fn check_settings(OutputPlan { topic, kind, .. }: &OutputPlan, settings: &Settings) -> Result<()> {
-    for (name, needed, harm) in settings_for(*kind) {
-        if let (Some(found), Some(harm)) = (settings.get(name), harm)
+fn check_settings(shared: &Shared, output: &OutputPlan, settings: &Settings) -> Result<()> {
+    let OutputPlan { topic, kind, .. } = output;
+    if let Some(policy) = policy_of(shared, output) {
+        return policy.review(topic, settings).map(drop).map_err(refused);
+    }
+    for (name, needed, harm) in REPARTITION.iter().filter(|_| *kind == OutputKind::Repartition) {
+        if let (Some(found), Some(harm)) = (settings.get(*name), harm)
             && found != needed
         {
-            let message = format!(
+            return Err(refused(format!(
                 "the internal topic `{topic}` has {name}={found}, which would {harm}. Change it \
                  with: kafka-configs --alter --topic {topic} --add-config {name}={needed}"
-            );
-            return Err(Error::new(ErrorKind::Topology, message));
+            )));
         }
     }
     Ok(())
+}
+
+fn refused(message: String) -> Error {
+    Error::new(ErrorKind::Topology, message)
 }
 
 fn check_change(shared: &Shared, old: &Topics, new: &Topics) -> Result<()> {

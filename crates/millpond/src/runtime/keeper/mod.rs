@@ -6,6 +6,7 @@
 
 mod cleanup;
 mod copy;
+mod log;
 mod positions;
 mod progress;
 mod replica;
@@ -17,6 +18,7 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use millpond_core::plan::SubTopology;
 use millpond_core::task::{Input, Task, TaskId};
+use millpond_core::time::Clocks;
 use millpond_kafka::Fetcher;
 use millpond_state::Storage;
 use positions::Start;
@@ -143,10 +145,10 @@ impl<'a> Keeper<'a> {
             let topics = topics_with(shared, sub, id).await;
             // The order matters: the changelogs' ends must be noted after the offsets are stable.
             let starts = positions::resolve(shared, &topics, sub, id.partition).await?;
-            self.replica.catch_up(&topics, &starts).await?;
-            Ok::<_, Error>(starts)
+            let clocks = self.replica.catch_up(&topics, &starts).await?;
+            Ok::<_, Error>((starts, clocks))
         };
-        let starts = tokio::select! {
+        let (starts, clocks) = tokio::select! {
             biased;
             _ = self.role.changed() => return Ok(()),
             starts = restoring => starts?,
@@ -161,7 +163,13 @@ impl<'a> Keeper<'a> {
             return Ok(());
         }
 
-        let returned = self.lend(grant, &starts).await;
+        let returned = match self.open_task(&starts, &clocks) {
+            Ok(task) => self.lend(grant, task, &starts).await,
+            Err(error) => {
+                shared.board.update_task(&self.id, |task| task.lent = None);
+                return Err(error);
+            }
+        };
         let is_committed = returned.as_ref().is_some_and(|returned| returned.is_committed);
         let worker_is_gone = returned.is_none();
         self.replica.take_back(returned.into_iter().flat_map(|it| it.task.into_stores()));
@@ -175,19 +183,24 @@ impl<'a> Keeper<'a> {
         Ok(())
     }
 
+    fn open_task(&mut self, starts: &[Start], clocks: &Clocks) -> Result<Task> {
+        let inputs = starts.iter().map(|start| Input::new(start.input, &start.at)).collect();
+        let (sub, wall_ms) = (Arc::clone(self.sub), self.keepers.shared.platform().wall_clock_ms());
+        Ok(Task::open(sub, self.id.partition, (inputs, clocks), self.replica.lend(), wall_ms)?)
+    }
+
     /// Lets a worker run the task, until it is to run elsewhere or with other inputs.
-    async fn lend(&mut self, grant: Grant, starts: &[Start]) -> Option<Returned> {
+    async fn lend(&mut self, grant: Grant, task: Task, starts: &[Start]) -> Option<Returned> {
         let Keepers { shared, fetcher, workers, .. } = self.keepers;
         let (partition, worker) = (self.id.partition, &workers[grant.worker]);
-        let inputs = starts.iter().map(|start| Input::new(start.input, start.offset)).collect();
         let (give_back, mut returned) = oneshot::channel();
         let loan = Loan {
             id: self.id.clone(),
             tenure: grant.tenure,
-            task: Task::new(Arc::clone(self.sub), partition, inputs, self.replica.lend()),
+            task,
             readers: starts
                 .iter()
-                .map(|it| fetcher.open(it.partition.clone(), it.offset))
+                .map(|it| fetcher.open(it.partition.clone(), it.at.offset))
                 .collect(),
             has_new_position: starts.iter().any(|start| !start.is_committed),
             give_back,

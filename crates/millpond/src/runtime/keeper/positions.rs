@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use futures_util::future::try_join;
 use millpond_core::plan::{InputPlan, SubTopology};
-use millpond_kafka::{Client, OffsetQuery, Stability, TopicPartition};
+use millpond_core::time::{Clocks, Committed, OffsetMetadata};
+use millpond_kafka::{Client, CommittedOffset, OffsetQuery, Stability, TopicPartition};
 
 use crate::runtime::Shared;
 use crate::runtime::topics::{Topics, has_committed_input};
@@ -15,7 +16,7 @@ pub(super) struct Start {
     /// An index into the sub-topology's inputs.
     pub(super) input: usize,
     pub(super) partition: TopicPartition,
-    pub(super) offset: i64,
+    pub(super) at: Committed,
     pub(super) is_committed: bool,
 }
 
@@ -56,14 +57,35 @@ pub(super) async fn resolve(
     };
     let inputs = topics.layout.inputs_of(sub, partition).zip(partitions);
     let starts = inputs.map(|((input, plan), partition)| {
+        let metadata = committed.get(&partition).map(|it| read_metadata(&partition, it));
+        let metadata = metadata.transpose()?.unwrap_or_default();
         let committed = committed.get(&partition).map(|committed| committed.offset);
         // All of a new partition's records came after the start, so `latest` must not skip them.
         let is_new = committed.is_none() && shared.catalog.is_new(&partition);
         let policy = shared.config.offset_reset.filter(|_| !is_new);
         let offset = choose(policy, plan, &partition, committed, bounds[&partition])?;
-        Ok(Start { input, partition, offset, is_committed: committed == Some(offset) })
+        let at = Committed { offset, metadata };
+        Ok(Start { input, partition, at, is_committed: committed == Some(offset) })
     });
     starts.collect()
+}
+
+/// The clocks that a task has committed, whoever runs it.
+pub(super) async fn committed_clocks(
+    shared: &Shared,
+    inputs: &[TopicPartition],
+    stability: Stability,
+) -> Result<Clocks> {
+    let offsets =
+        shared.client.committed_offsets(&shared.application_id, inputs, stability).await?;
+    let metadata: Result<Vec<_>> = offsets.iter().map(|(at, it)| read_metadata(at, it)).collect();
+    Ok(Clocks::newest(&metadata?))
+}
+
+fn read_metadata(input: &TopicPartition, committed: &CommittedOffset) -> Result<OffsetMetadata> {
+    OffsetMetadata::decode(&committed.metadata).map_err(|cause| {
+        Error::new(ErrorKind::State, format!("the offset of {input} cannot be used: {cause}"))
+    })
 }
 
 /// Offsets can expire while changelogs remain, and starting over would count everything twice.
@@ -135,7 +157,11 @@ fn offsets_are_gone(group: &str, changelog: &TopicPartition, input: &TopicPartit
     Error::new(ErrorKind::DataLoss, message)
 }
 
-fn input_partitions(topics: &Topics, sub: &SubTopology, partition: i32) -> Vec<TopicPartition> {
+pub(super) fn input_partitions(
+    topics: &Topics,
+    sub: &SubTopology,
+    partition: i32,
+) -> Vec<TopicPartition> {
     let inputs = topics.layout.inputs_of(sub, partition);
     inputs.map(|(_, input)| TopicPartition::new(Arc::clone(&input.topic), partition)).collect()
 }

@@ -5,13 +5,15 @@ use std::future::pending;
 
 use futures_util::future::try_join_all;
 use millpond_core::plan::{StorePlan, SubTopology};
-use millpond_core::store::{is_current, unlogged_marker};
+use millpond_core::store::{StoreSize, is_current};
 use millpond_core::task::TaskId;
+use millpond_core::time::Clocks;
 use millpond_state::{Marker, Store};
 
 use super::Keepers;
 use super::copy::LogReader;
-use super::positions::Start;
+use super::log::Log;
+use super::positions::{Start, input_partitions};
 use super::progress::Progress;
 use crate::Result;
 use crate::runtime::topics::Topics;
@@ -38,20 +40,24 @@ impl<'a> Replica<'a> {
         pending().await
     }
 
-    /// Brings every store to the state that belongs with the stable offsets in `starts`.
-    pub(super) async fn catch_up(&mut self, topics: &Topics, starts: &[Start]) -> Result<()> {
+    /// Brings every store to the state that belongs with the stable offsets in `starts`, and
+    /// gives the clocks that do.
+    pub(super) async fn catch_up(&mut self, topics: &Topics, starts: &[Start]) -> Result<Clocks> {
+        let mut clocks = Clocks::newest(starts.iter().map(|start| &start.at.metadata));
         for (index, plan) in topics.layout.stores_of(self.sub, self.id.partition) {
             if plan.changelog.is_none() {
                 let now_ms = self.keepers.shared.platform().wall_clock_ms();
-                let offsets = starts.iter().map(|start| start.offset);
-                let marker = unlogged_marker(topics.layout.store_partitions(plan), offsets, now_ms);
+                let offsets = starts.iter().map(|start| start.at.offset);
+                let partitions = topics.layout.store_partitions(plan);
+                let marker = plan.unlogged_marker(partitions, (offsets, &clocks), now_ms);
                 self.open_unlogged(index, plan, marker).await?;
             }
         }
         let progress = Progress::new(&self.keepers.shared, self.id.clone());
         let readers = self.open_logged(topics, &progress).await?;
+        readers.iter().for_each(|reader| reader.log().note_start(&mut clocks));
         try_join_all(readers.into_iter().map(LogReader::reach_end)).await?;
-        Ok(())
+        Ok(clocks)
     }
 
     pub(super) fn lend(&mut self) -> BTreeMap<usize, Store> {
@@ -66,7 +72,7 @@ impl<'a> Replica<'a> {
     /// Writes the stores to disk, so that the next start need not replay them.
     pub(super) async fn close(&mut self) {
         self.report(false);
-        for store in self.lend().into_values() {
+        for store in self.give_up() {
             if let Err(error) = store.close().await {
                 tracing::warn!(task = %self.id, "the next start will restore more: {error}");
             }
@@ -76,9 +82,16 @@ impl<'a> Replica<'a> {
     /// Drops whatever is only in memory.
     pub(super) async fn abandon(&mut self) {
         self.report(false);
-        for store in self.lend().into_values() {
+        for store in self.give_up() {
             store.abandon().await;
         }
+    }
+
+    fn give_up(&mut self) -> impl Iterator<Item = Store> + use<> {
+        for store in self.stores.values() {
+            self.keepers.shared.sizes.note(store.id().clone(), StoreSize::default());
+        }
+        self.lend().into_values()
     }
 
     fn report(&self, is_current: bool) {
@@ -93,11 +106,14 @@ impl<'a> Replica<'a> {
         progress: &'s Progress<'_>,
     ) -> Result<Vec<LogReader<'s>>> {
         let (keepers, partition) = (self.keepers, self.id.partition);
-        let mut logs = BTreeMap::new();
-        for (index, plan) in topics.layout.stores_of(self.sub, partition) {
+        let (mut logs, inputs) = (BTreeMap::new(), input_partitions(topics, self.sub, partition));
+        for (index, _) in topics.layout.stores_of(self.sub, partition) {
+            let plan = &self.sub.stores[index];
             let Some(changelog) = &plan.changelog else { continue };
             let marker = self.open(index, plan)?.marker();
-            let log = LogReader::inspect(keepers, topics, changelog, partition, marker).await?;
+            let log =
+                Log::inspect(&keepers.shared, (plan, topics.written[changelog]), &inputs, marker)
+                    .await?;
             if let Some(reason) = log.distrust {
                 tracing::warn!(store = %plan.id(partition), "restoring from the start, because {reason}");
                 self.wipe(index, plan).await?;
@@ -135,8 +151,9 @@ impl<'a> Replica<'a> {
         use std::collections::btree_map::Entry;
         Ok(match self.stores.entry(index) {
             Entry::Occupied(open) => open.into_mut(),
-            Entry::Vacant(closed) => closed
-                .insert(self.keepers.storage.open(&plan.id(self.id.partition), plan.residence)?),
+            Entry::Vacant(closed) => {
+                closed.insert(plan.open(&self.keepers.storage, self.id.partition)?)
+            }
         })
     }
 

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use millpond_core::epoch::Epoch;
-use millpond_core::task::{Task, TaskId};
+use millpond_core::task::{Position, Task, TaskId};
+use millpond_core::time::Frontiers;
 use millpond_kafka::{CommittedOffset, PartitionReader, TopicPartition};
 use tokio::sync::oneshot;
 
 use crate::Result;
-use crate::runtime::board::Board;
 use crate::runtime::lease::Tenure;
+use crate::runtime::{Shared, purge};
 
 /// What a task's keeper tells its worker.
 pub(crate) enum Command {
@@ -84,6 +85,15 @@ impl Running {
         self.phase == Phase::Released
     }
 
+    /// The wall-clock time at which it will have work, even with no input.
+    pub(super) fn wakes_at_ms(&self) -> Option<i64> {
+        self.loan.task.wakes_at_ms().filter(|_| self.phase == Phase::Processing)
+    }
+
+    pub(super) fn expect(&mut self, frontiers: &Frontiers) {
+        self.loan.task.expect(frontiers);
+    }
+
     pub(super) fn release(&mut self) {
         if self.phase != Phase::Released {
             self.phase = Phase::Releasing;
@@ -98,13 +108,14 @@ impl Running {
         cx: &mut Context<'_>,
         epoch: &mut Epoch,
         limit: usize,
+        wall_ms: i64,
     ) -> Result<bool> {
         if self.phase != Phase::Processing {
             return Ok(false);
         }
         let Loan { task, readers, .. } = &mut self.loan;
         let mut was_fed = false;
-        for (input, reader) in task.inputs_mut().iter_mut().zip(readers) {
+        for ((_, input), reader) in task.inputs_mut().zip(readers) {
             match input.is_drained().then(|| reader.poll_next(cx)) {
                 None | Some(Poll::Pending) => {}
                 Some(Poll::Ready(Ok(fetched))) => {
@@ -119,7 +130,7 @@ impl Running {
                 Some(Poll::Ready(Err(error))) => return Err(error.into()),
             }
         }
-        Ok(task.process(epoch, limit)? > 0 || was_fed)
+        Ok(task.process(epoch, limit, wall_ms)? || was_fed)
     }
 
     /// Puts its rows into the epoch, and its offsets into `offsets` if it has done anything.
@@ -130,13 +141,14 @@ impl Running {
         offsets: &mut BTreeMap<TopicPartition, CommittedOffset>,
     ) -> Result<()> {
         let Loan { id, task, .. } = &mut self.loan;
-        if task.has_moved() || self.phase == Phase::Anchoring {
-            offsets.extend(task.positions().map(|(topic, offset)| {
-                let committed = CommittedOffset { offset, metadata: String::new() };
-                (TopicPartition::new(Arc::clone(topic), id.partition), committed)
-            }));
+        for Position { topic, offset, metadata } in
+            task.seal(epoch, now_ms, self.phase == Phase::Anchoring)?
+        {
+            offsets.insert(
+                TopicPartition::new(topic, id.partition),
+                CommittedOffset { offset, metadata },
+            );
         }
-        task.seal(epoch, now_ms)?;
         self.sealed = Some(task.is_caught_up());
         if self.phase == Phase::Releasing {
             self.phase = Phase::Released;
@@ -146,25 +158,36 @@ impl Running {
 
     pub(super) fn finish_commit(
         &mut self,
-        board: &Board,
+        shared: &Shared,
         owned_at_ms: i64,
         written: impl Fn(&Arc<str>) -> Option<(i64, i32)>,
     ) -> Result<()> {
         // A task that arrived after the seal has no part in this commit.
         let Some(no_backlog) = self.sealed.take() else { return Ok(()) };
         self.loan.task.commit(owned_at_ms, written)?;
+        let partition = self.id().partition;
+        self.loan.task.report(|store, size, trim| {
+            shared.sizes.note(store.id(partition), size);
+            let is_ours_to_trim = trim > 0 && store.policy.broker_retention_ms().is_none();
+            if let Some(changelog) = store.changelog.clone().filter(|_| is_ours_to_trim) {
+                purge::note_trim(shared, TopicPartition::new(changelog, partition), trim);
+            }
+        });
         if self.phase == Phase::Anchoring {
             self.phase = Phase::Processing;
         }
         if std::mem::replace(&mut self.reported_no_backlog, no_backlog) != no_backlog {
-            board.update_task(self.id(), |task| task.has_no_backlog = no_backlog);
+            shared.board.update_task(self.id(), |task| task.has_no_backlog = no_backlog);
         }
         Ok(())
     }
 
-    pub(super) fn give_back(self, is_committed: bool) {
-        let Loan { task, give_back, .. } = self.loan;
+    /// It is given back even if a close hook fails.
+    pub(super) fn give_back(self, epoch: &mut Epoch, is_committed: bool) -> Result<()> {
+        let Loan { mut task, give_back, .. } = self.loan;
+        let closed = task.close(epoch);
         // If the keeper has gone, dropping the stores is safe.
         let _ = give_back.send(Returned { task, is_committed });
+        Ok(closed?)
     }
 }

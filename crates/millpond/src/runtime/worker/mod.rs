@@ -14,6 +14,7 @@ use loan::Running;
 pub(super) use loan::{Command, Loan, Returned};
 use millpond_batch::BufferPool;
 use millpond_core::epoch::{Counts, Epoch, EpochSettings};
+use millpond_core::time::Frontiers;
 use millpond_kafka::{Recovery, TopicPartition};
 use millpond_state::Storage;
 use outlet::WorkerOutlet;
@@ -39,6 +40,7 @@ pub(super) struct Worker {
     committer: Committer,
     lease: watch::Receiver<Lease>,
     is_paused: watch::Receiver<bool>,
+    frontiers: watch::Receiver<Arc<Frontiers>>,
     pulse: Arc<Pulse>,
     /// The tenure in which all of its tasks were granted.
     tenure: Tenure,
@@ -51,6 +53,8 @@ pub(super) struct Worker {
     topics_refreshed_at: Instant,
     /// Kept from one wait to the next, since setting a timer wakes the I/O thread.
     timer: Option<(Instant, BoxFuture<'static, ()>)>,
+    /// The same, for the next wall-clock time at which a task has work.
+    alarm: Option<(i64, BoxFuture<'static, ()>)>,
     failures: u32,
     halvings: u32,
 }
@@ -64,6 +68,7 @@ struct Sealed {
 enum Wake {
     Committed(Result<Written>),
     Command(Option<Command>),
+    Surveyed,
     Other,
 }
 
@@ -80,6 +85,7 @@ impl Worker {
             max_cached_bytes: shared.budget.cache_bytes,
             error_policy: shared.config.error_policy,
             round_trip_updates: false,
+            idle_timeout: shared.config.idle_timeout,
         };
         let excuse = Excuse::default();
         let outlet = WorkerOutlet::new(Arc::clone(&shared), committer.clone(), excuse.clone());
@@ -88,6 +94,7 @@ impl Worker {
         Ok(Self {
             lease: shared.lease.subscribe(),
             is_paused: shared.is_paused.subscribe(),
+            frontiers: shared.findings.frontiers.subscribe(),
             pulse: Arc::new(Pulse::new(epoch.probe(), excuse)),
             tenure: Tenure::default(),
             turns: Turns::default(),
@@ -96,6 +103,7 @@ impl Worker {
             committed_at: now,
             topics_refreshed_at: now,
             timer: None,
+            alarm: None,
             failures: 0,
             halvings: 0,
             shared,
@@ -136,9 +144,13 @@ impl Worker {
                 (self.failures, self.halvings) = (0, self.halvings.saturating_sub(1));
                 self.epoch.set_max_bytes(self.shared.budget.epoch_bytes >> self.halvings);
             }
-            Wake::Command(Some(Command::Run(loan))) => self.adopt(*loan).await,
+            Wake::Command(Some(Command::Run(loan))) => self.adopt(*loan).await?,
             Wake::Command(Some(Command::Release(task))) => self.turns.release(&task),
             Wake::Command(None) => return Ok(false),
+            Wake::Surveyed => {
+                let frontiers = Arc::clone(&self.frontiers.borrow());
+                self.turns.iter_mut().for_each(|task| task.expect(&frontiers));
+            }
             Wake::Other => {}
         }
         Ok(true)
@@ -150,14 +162,11 @@ impl Worker {
         }
         let has_room = self.storage.has_room();
         let may_process = has_room && !self.epoch.is_full() && !*self.is_paused.borrow_and_update();
-        let Self { shared, turns, epoch, pulse, in_flight, timer, .. } = self;
+        self.set_alarm();
+        let Self { shared, turns, epoch, pulse, in_flight, timer, alarm, .. } = self;
         let committed = async {
             let Some((_, commit)) = in_flight else { return pending().await };
             commit.outcome().await
-        };
-        let seal_is_due = async {
-            let Some((_, sleep)) = timer else { return pending().await };
-            sleep.await;
         };
         let processed = poll_fn(|cx| pulse.watch(|| turns.poll(cx, epoch, shared.platform())));
         tokio::select! {
@@ -166,11 +175,24 @@ impl Worker {
             command = self.commands.recv() => return Ok(Wake::Command(command)),
             _ = self.lease.changed() => {}
             _ = self.is_paused.changed() => {}
-            () = seal_is_due => self.timer = None,
+            _ = self.frontiers.changed() => return Ok(Wake::Surveyed),
+            () = rings(timer) => self.timer = None,
             () = self.storage.room(), if !has_room => {}
             outcome = processed, if may_process => outcome?,
+            () = rings(alarm), if may_process => self.alarm = None,
         }
         Ok(Wake::Other)
+    }
+
+    /// One that rings too early, as after a step of the wall clock, costs only a look at the tasks.
+    fn set_alarm(&mut self) {
+        let Some(due_ms) = self.turns.iter().filter_map(Running::wakes_at_ms).min() else { return };
+        if self.alarm.as_ref().is_none_or(|&(set_ms, _)| due_ms < set_ms) {
+            let platform = self.shared.platform();
+            let wait_ms = due_ms.saturating_sub(platform.wall_clock_ms()).max(0).unsigned_abs();
+            let wait = Duration::from_millis(wait_ms).min(IDLE_SEAL_INTERVAL);
+            self.alarm = Some((due_ms, platform.sleep_until(platform.now() + wait)));
+        }
     }
 
     /// When the open epoch should be sealed. At most one is in flight.
@@ -217,21 +239,25 @@ impl Worker {
         self.shared.board.add_counts(sealed.counts);
         for task in self.turns.iter_mut() {
             let partition = task.id().partition;
-            task.finish_commit(&self.shared.board, sealed.owned_at_ms, |changelog| {
+            task.finish_commit(&self.shared, sealed.owned_at_ms, |changelog| {
                 let end = written.get(&TopicPartition::new(Arc::clone(changelog), partition))?;
                 Some((end.next_offset, end.leader_epoch))
             })?;
         }
-        self.turns.return_released();
-        Ok(())
+        self.pulse.watch(|| self.turns.return_released(&mut self.epoch))
     }
 
-    async fn adopt(&mut self, loan: Loan) {
+    async fn adopt(&mut self, loan: Loan) -> Result<()> {
         if let Err(error) = self.check_tenure() {
             self.give_up(error).await;
         }
-        let task = Running::new(loan);
-        if task.tenure() == self.tenure { self.turns.add(task) } else { task.give_back(false) }
+        let mut task = Running::new(loan);
+        if task.tenure() != self.tenure {
+            return task.give_back(&mut self.epoch, false);
+        }
+        task.expect(&self.frontiers.borrow());
+        self.turns.add(task);
+        Ok(())
     }
 
     /// Fails if the tasks may have had another owner. Else gives a time at which they had none.
@@ -272,10 +298,17 @@ impl Worker {
             self.shared.board.add_counts(sealed.counts);
         }
         // Frozen buffers that wait for this commit must not hold up other workers meanwhile.
-        self.turns.return_all_spoiled();
+        if let Err(error) = self.pulse.watch(|| self.turns.return_all_spoiled(&mut self.epoch)) {
+            self.shared.board.fail(error);
+        }
         if let Err(error) = self.committer.abort().outcome().await {
             self.shared.board.fail(error);
         }
         self.tenure = self.lease.borrow_and_update().tenure;
     }
+}
+
+async fn rings<T>(timer: &mut Option<(T, BoxFuture<'static, ()>)>) {
+    let Some((_, sleep)) = timer else { return pending().await };
+    sleep.await;
 }

@@ -34,12 +34,12 @@ impl Turns {
         platform: &dyn Platform,
     ) -> Poll<Result<()>> {
         let ends_at = platform.now() + TURN;
-        let mut strides = 0;
+        let (mut strides, wall_ms) = (0, platform.wall_clock_ms());
         for _ in 0..self.tasks.len() {
             self.next = (self.next + 1) % self.tasks.len();
             // Starting small keeps a slow closure from holding up a commit for many records.
             let mut stride = 1;
-            while self.tasks[self.next].step(cx, epoch, stride)? {
+            while self.tasks[self.next].step(cx, epoch, stride, wall_ms)? {
                 strides += 1;
                 if epoch.is_full() || strides == MAX_STRIDES || platform.now() >= ends_at {
                     return Poll::Ready(Ok(()));
@@ -72,11 +72,12 @@ impl Turns {
     }
 
     /// Call this only when no epoch is in flight.
-    pub(super) fn return_released(&mut self) {
-        self.tasks.extract_if(.., |task| task.is_released()).for_each(|task| task.give_back(true));
+    pub(super) fn return_released(&mut self, epoch: &mut Epoch) -> Result<()> {
+        let released = self.tasks.extract_if(.., |task| task.is_released());
+        released.map(|task| task.give_back(epoch, true)).fold(Ok(()), Result::and)
     }
 
-    pub(super) fn return_all_spoiled(&mut self) {
-        self.tasks.drain(..).for_each(|task| task.give_back(false));
+    pub(super) fn return_all_spoiled(&mut self, epoch: &mut Epoch) -> Result<()> {
+        self.tasks.drain(..).map(|task| task.give_back(epoch, false)).fold(Ok(()), Result::and)
     }
 }
