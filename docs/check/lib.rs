@@ -16,6 +16,18 @@ struct Testing;
 #[doc = include_str!("../instances.md")]
 struct Instances;
 
+#[cfg(doctest)]
+#[doc = include_str!("../time.md")]
+struct Time;
+
+#[cfg(doctest)]
+#[doc = include_str!("../processors.md")]
+struct Processors;
+
+#[cfg(doctest)]
+#[doc = include_str!("../small-state.md")]
+struct SmallState;
+
 #[test]
 fn the_settings_page_has_the_current_table() {
     let table = millpond::Config::REFERENCE;
