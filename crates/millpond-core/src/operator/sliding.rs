@@ -58,7 +58,7 @@ impl<K: 'static, A: 'static> Fold<K, A> for SlidingWindows<K, A> {
 impl<K: 'static, A: 'static> Visit<'_, '_, K, A> {
     fn enter(&mut self, known: &[Span]) -> Outcome {
         let (time, own_start) = (self.time, self.time - self.windows.difference);
-        let (mut own, mut earlier, mut previous_time) = (None, None, None);
+        let (mut own, mut earlier) = (None, None);
         for window in known.iter().filter(|window| window.time <= time) {
             if window.time >= own_start {
                 self.add_to(window.time, Some(window))?;
@@ -66,12 +66,12 @@ impl<K: 'static, A: 'static> Visit<'_, '_, K, A> {
             if window.time == own_start && window.timestamp >= time {
                 return Ok(());
             } else if window.time == own_start {
-                (own, previous_time) = (Some(window), Some(window.timestamp));
+                own = Some(window);
             } else if window.time < own_start {
-                (earlier, previous_time) = (Some(window), Some(window.timestamp));
+                earlier = Some(window);
             }
         }
-        self.follow(previous_time, known)?;
+        self.follow(known)?;
         if own.is_none() {
             let overlapping = earlier.filter(|window| window.timestamp >= own_start);
             let value = overlapping.map(|window| &window.value[..]);
@@ -91,15 +91,18 @@ impl<K: 'static, A: 'static> Visit<'_, '_, K, A> {
             self.add_to(window.time, Some(window))?;
         }
         self.precede(later, known)?;
-        self.follow(first.map(|window| window.timestamp).filter(|&last| last < time), known)?;
+        self.follow(known)?;
         self.add_to(0, first)
     }
 
     /// Makes the window that starts just after the previous record, if this one falls in it.
-    fn follow(&mut self, previous_time: Option<i64>, known: &[Span]) -> Outcome {
-        let Some(start) = previous_time.map(|time| time.saturating_add(1)) else { return Ok(()) };
+    fn follow(&mut self, known: &[Span]) -> Outcome {
+        // A late record has no window that ends at it, so any window may be the one to show it.
+        let earlier = known.iter().map(|window| window.timestamp).filter(|&last| last < self.time);
+        let Some(start) = earlier.max().map(|previous| previous + 1) else { return Ok(()) };
         let is_new = known.iter().all(|window| window.time != start);
-        if is_new && start >= self.time - self.windows.difference {
+        // The one that ends at this record is made anyway.
+        if is_new && start > self.time - self.windows.difference {
             self.add_to(start, None)?;
         }
         Ok(())
