@@ -349,7 +349,7 @@ impl<K, V> Clone for SessionStore<K, V> {
 }
 
 fn overlapping(times: RangeInclusive<i64>) -> impl Fn(Slot<'_>) -> bool {
-    move |slot| slot.time >= *times.start() && slot.session_start() <= *times.end()
+    move |slot| slot.session_start().max(*times.start()) <= slot.time.min(*times.end())
 }
 
 fn inclusive(times: impl RangeBounds<i64>) -> RangeInclusive<i64> {
