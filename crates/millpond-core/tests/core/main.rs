@@ -3,13 +3,15 @@
 mod aggregations;
 mod bad_input;
 mod mistakes;
-mod model;
+mod models;
 mod stateless;
 
 use millpond_core::Topic;
+use millpond_core::testing::{TestDriver, TestRecord};
 
 const IN: Topic<String, String> = Topic::new("in");
 const OUT: Topic<String, String> = Topic::new("out");
+const NUMBERS: Topic<String, i64> = Topic::new("numbers");
 const COUNTS: Topic<String, i64> = Topic::new("counts-out");
 
 fn s(text: &str) -> String {
@@ -27,4 +29,25 @@ fn assert_says(error: impl std::fmt::Display, parts: &[&str]) {
     for part in parts {
         assert!(message.contains(part), "{message:?} lacks {part:?}");
     }
+}
+
+#[track_caller]
+fn send_at<K: 'static, V: 'static>(
+    driver: &mut TestDriver,
+    topic: &Topic<K, V>,
+    key: K,
+    value: V,
+    time: i64,
+) {
+    driver.send_record(topic, TestRecord::new(key, value).at(time)).unwrap();
+}
+
+/// Keys, values and timestamps.
+#[track_caller]
+fn read_timed<K: 'static, V: 'static>(
+    driver: &mut TestDriver,
+    topic: &Topic<K, V>,
+) -> Vec<(K, V, i64)> {
+    let records = driver.read_records(topic).unwrap().into_iter();
+    records.map(|record| (record.key, record.value, record.timestamp.unwrap())).collect()
 }
