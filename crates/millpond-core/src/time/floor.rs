@@ -4,7 +4,7 @@
 //! surveys the committed offsets and *then* the ends of the logs, and works out a floor that no
 //! writer is still behind. A reader applies it once it has read up to the end that was noted.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use super::{Clock, Clocks, OffsetMetadata, UNKNOWN};
@@ -39,19 +39,24 @@ pub struct Frontier {
     pub(crate) time: i64,
     /// All input that existed at this wall-clock time has come through.
     pub(crate) as_of_ms: i64,
+    /// Before this wall-clock time, input may have been kept away by an outage.
+    pub(crate) since_ms: i64,
     /// The input has ended, and every window upstream has closed.
     pub(crate) has_ended: bool,
 }
 
 impl Frontier {
-    pub(crate) const UNKNOWN: Self = Self { time: UNKNOWN, as_of_ms: i64::MIN, has_ended: false };
-    pub(crate) const CLEAR: Self = Self { time: i64::MAX, as_of_ms: i64::MAX, has_ended: true };
+    pub(crate) const UNKNOWN: Self =
+        Self { time: UNKNOWN, as_of_ms: i64::MIN, since_ms: 0, has_ended: false };
+    pub(crate) const CLEAR: Self =
+        Self { time: i64::MAX, as_of_ms: i64::MAX, since_ms: 0, has_ended: true };
 
     /// The frontier of two flows together.
     pub(crate) fn meet(self, other: Self) -> Self {
         Self {
             time: self.time.min(other.time),
             as_of_ms: self.as_of_ms.min(other.as_of_ms),
+            since_ms: self.since_ms.max(other.since_ms),
             has_ended: self.has_ended && other.has_ended,
         }
     }
@@ -128,6 +133,7 @@ pub struct Floors {
     marks: BTreeMap<Partition, Marks>,
     frontiers: Frontiers,
     holds: Vec<TimeHold>,
+    since_ms: i64,
 }
 
 impl Floors {
@@ -145,19 +151,30 @@ impl Floors {
         })
     }
 
+    /// Notes that Kafka was away until `wall_ms`. Producers could not write either, so the quiet
+    /// until then does not count towards an idle timeout.
+    pub fn note_outage(&mut self, wall_ms: i64) {
+        self.since_ms = wall_ms;
+    }
+
     /// Takes in a survey. With `may_end`, input that has been read to its end counts as finished.
     pub fn update(&mut self, plan: &Plan, layout: &Layout, survey: &Survey, may_end: bool) {
         // A writer that has been through all that was there holds back no time that was seen by then.
-        let latest = survey.committed.values().map(|it| latest_time(&it.metadata)).max();
-        let latest = latest.unwrap_or(UNKNOWN);
-        let outside = Frontier { time: latest, as_of_ms: survey.at_ms, has_ended: may_end };
+        let (latest, since_ms) = (latest_by_flow(plan, survey), self.since_ms);
+        let outside = |topic: &Arc<str>| Frontier {
+            time: latest.get(topic).copied().unwrap_or(UNKNOWN),
+            as_of_ms: survey.at_ms,
+            since_ms,
+            has_ended: may_end,
+        };
         self.holds.clear();
         for (partition, &end) in survey.ends.iter().filter(|((it, _), _)| !plan.is_link(it)) {
+            let outside = outside(&partition.0);
             self.marks.entry(partition.clone()).or_default().push(end, outside);
             self.frontiers.insert(partition.clone(), (end, Frontier { time: i64::MAX, ..outside }));
         }
         for link in &plan.links {
-            let (mut frontier, mut holder) = (outside, None);
+            let (mut frontier, mut holder) = (outside(&link.topic), None);
             for writer in &link.writers {
                 let sub = &plan.sub_topologies[writer.sub];
                 for partition in 0..layout.task_count(sub) {
@@ -234,6 +251,28 @@ impl Survey {
             })
         })
     }
+}
+
+/// For each topic, the latest time among those that links and clocks connect it with. Another flow
+/// may be live while this one replays the past.
+fn latest_by_flow<'p>(plan: &'p Plan, survey: &Survey) -> BTreeMap<&'p Arc<str>, i64> {
+    let links = plan.links.iter().map(|link| {
+        link.writers.iter().flat_map(|writer| &writer.fed_by).chain([&link.topic]).collect()
+    });
+    let clocks = plan.sub_topologies.iter().flat_map(|sub| &sub.timelines);
+    let mut flows = Vec::<BTreeSet<_>>::new();
+    for topics in links.chain(clocks.map(|clock| BTreeSet::from_iter(&clock.fed_by))) {
+        let joined = flows.extract_if(.., |flow| !flow.is_disjoint(&topics)).flatten();
+        let flow = joined.chain(topics.iter().copied()).collect();
+        flows.push(flow);
+    }
+    let mut latest = BTreeMap::new();
+    for flow in flows {
+        let inputs = survey.committed.iter().filter(|((topic, _), _)| flow.contains(topic));
+        let time = inputs.map(|(_, it)| latest_time(&it.metadata)).fold(UNKNOWN, i64::max);
+        latest.extend(flow.into_iter().map(|topic| (topic, time)));
+    }
+    latest
 }
 
 fn latest_time(metadata: &OffsetMetadata) -> i64 {

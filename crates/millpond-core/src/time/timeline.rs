@@ -129,6 +129,9 @@ impl Timeline {
         wall_ms: i64,
     ) {
         self.floor = frontier.time;
+        if frontier.since_ms > self.heard_at_ms {
+            (self.heard_at_ms, self.is_idle) = (frontier.since_ms, false);
+        }
         let mut seen = self.reading.seen;
         let quiet_ms = frontier.as_of_ms.saturating_sub(self.heard_at_ms);
         if let Some(timeout_ms) = idle_timeout_ms

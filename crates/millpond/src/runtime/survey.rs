@@ -19,6 +19,9 @@ const MIN_PAUSE: Duration = Duration::from_millis(10);
 /// While nothing changes, only this instance's own commits bring the next survey sooner.
 const QUIET_PAUSE: Duration = Duration::from_secs(1);
 
+/// A survey that takes this long has waited for Kafka to come back.
+const OUTAGE: Duration = Duration::from_secs(3);
+
 #[derive(Default)]
 pub(crate) struct Findings {
     pub(super) frontiers: watch::Sender<Arc<Frontiers>>,
@@ -45,6 +48,10 @@ pub(super) async fn keep_surveying(shared: &Shared) -> Result<()> {
         });
         let partitions = Vec::from_iter(partitions);
         let survey = shared.persist(|| take(shared, &partitions)).await?;
+        let took = platform.now() - began_at;
+        if took >= OUTAGE {
+            floors.note_outage(platform.wall_clock_ms());
+        }
         floors.update(plan, layout, &survey, *is_finite);
         findings.frontiers.send_replace(Arc::new(floors.frontiers().clone()));
         *findings.holds.lock() = floors.holds().to_vec();
@@ -55,7 +62,7 @@ pub(super) async fn keep_surveying(shared: &Shared) -> Result<()> {
         }
 
         // A survey of very many partitions must not keep the coordinator busy.
-        let pause = config.commit_interval.max(4 * (platform.now() - began_at));
+        let pause = config.commit_interval.max(4 * took);
         platform.sleep(pause.clamp(MIN_PAUSE, QUIET_PAUSE)).await;
         if (&survey.committed, &survey.ends) == (&last.committed, &last.ends) {
             platform.timeout(QUIET_PAUSE, findings.has_committed.notified()).await;
