@@ -40,7 +40,8 @@ impl TaskTime {
             read,
             written: written.collect(),
             sequence: clocks.sequence,
-            has_moved: false,
+            // The end of the input is judged by committed clocks, and a tool or Java leaves none.
+            has_moved: sub.timelines.iter().any(|plan| plan.clock == Clock::Event),
         }
     }
 
