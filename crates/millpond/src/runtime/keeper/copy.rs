@@ -72,7 +72,8 @@ impl<'a> LogReader<'a> {
     /// Reads for ever.
     pub(super) async fn follow(mut self) -> Result<()> {
         let shared = &self.keepers.shared;
-        let (mut has_been_at_end, mut expired_at_ms) = (false, self.log.seen_at_ms);
+        // When the first fetch came that no look at the owner's clock has followed yet.
+        let (mut has_been_at_end, mut grew_at_ms) = (false, None::<i64>);
         loop {
             has_been_at_end |= self.marker.next_offset >= self.log.end;
             let before = self.marker;
@@ -81,6 +82,10 @@ impl<'a> LogReader<'a> {
                 let partitions = slice::from_ref(&self.log.partition);
                 let ends = shared.client.list_offsets(partitions, OffsetQuery::LastStable).await?;
                 (self.log.end, self.log.seen_at_ms) = (ends[&self.log.partition], now_ms);
+                self.expire().await?;
+                self.mark()?;
+            }
+            if grew_at_ms.take_if(|at| now_ms.abs_diff(*at) >= EXPIRY_CHECK_INTERVAL_MS).is_some() {
                 self.expire().await?;
                 self.mark()?;
             }
@@ -96,10 +101,7 @@ impl<'a> LogReader<'a> {
             }
             (self.log.end, self.log.seen_at_ms) = (fetched.last_stable_offset, now_ms);
             self.apply(fetched).await?;
-            if now_ms.abs_diff(expired_at_ms) >= EXPIRY_CHECK_INTERVAL_MS {
-                self.expire().await?;
-                expired_at_ms = now_ms;
-            }
+            grew_at_ms.get_or_insert(now_ms);
         }
     }
 

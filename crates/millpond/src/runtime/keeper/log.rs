@@ -41,6 +41,8 @@ impl<'a> Log<'a> {
         let seen_at_ms = shared.platform().wall_clock_ms();
         let (start, end) =
             log_bounds(&shared.client, slice::from_ref(&partition)).await?[&partition];
+        // The two are asked for together, and the owner may have written and trimmed in between.
+        let end = end.max(start);
         let (expired, inputs) = (Expired::default(), inputs.to_vec());
         let mut log =
             Self { plan, partition, topic, end, seen_at_ms, expired, distrust: None, inputs };
