@@ -4,9 +4,15 @@
 //! if that is set. The others need the embedded broker's faults, and always use it.
 
 mod bad_input;
+mod changelog_settings;
 mod config;
+mod event_time;
+mod expiry;
+mod finite;
+mod floors;
 mod group;
 mod harness;
+mod idle;
 mod lifecycle;
 mod local_state;
 mod memory;
@@ -16,4 +22,6 @@ mod process;
 mod processing;
 mod records;
 mod restore;
+mod timers;
 mod topics;
+mod trimming;

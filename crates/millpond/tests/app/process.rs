@@ -1,13 +1,12 @@
 //! Real processes that are killed or signalled. A restart must wait for no timeout.
 
-use millpond::{App, Config, Event};
+use millpond::{Event, Guarantee};
 use millpond_broker::{Action, ApiKey, Gate};
 
 use crate::harness::*;
 
 fn main() -> millpond::Result<()> {
-    let names = Names { id: std::env::var("MILLPOND_APPLICATION_ID").unwrap() };
-    let app = App::new("overridden", numbering(&names), Config::from_env()?);
+    let app = child_app(numbering, Guarantee::ExactlyOnce)?;
     let report = |event: &Event| {
         if let Event::StateChanged { to, .. } = event {
             // A listener that is slower than the stop must still hear of it.
@@ -16,19 +15,6 @@ fn main() -> millpond::Result<()> {
         }
     };
     app.on_event(report).run()
-}
-
-/// The settings of a process that has the same disk each time.
-fn variables(kafka: &Kafka) -> Vec<(&'static str, String)> {
-    kafka.adopt_topics_of(&numbering(kafka));
-    vec![
-        ("MILLPOND_APPLICATION_ID", kafka.id.clone()),
-        ("MILLPOND_BOOTSTRAP_SERVERS", kafka.bootstrap()),
-        ("MILLPOND_STATE_DIR", kafka.new_disk().display().to_string()),
-        ("MILLPOND_COMMIT_INTERVAL_MS", "10".to_owned()),
-        ("MILLPOND_SESSION_TIMEOUT_MS", FOR_EVER.as_millis().to_string()),
-        ("MILLPOND_TRANSACTION_TIMEOUT_MS", FOR_EVER.as_millis().to_string()),
-    ]
 }
 
 /// Holds the next request of one kind that the application sends, before or after it is applied.
@@ -45,7 +31,7 @@ fn hold_next(kafka: &Kafka, api: ApiKey, hold: fn(Gate) -> Action) -> Gate {
 const BEFORE_AND_AFTER: [fn(Gate) -> Action; 2] = [Action::HoldRequest, Action::HoldReply];
 
 fn kill_at_each_step(program: &Program, kafka: &Kafka, steps: &[ApiKey]) {
-    let variables = variables(kafka);
+    let variables = kafka.variables(numbering);
     let mut child = program.spawn(&variables);
     kafka.send_keys(20);
     kafka.wait_until_consumed();
@@ -83,7 +69,7 @@ fn a_kill_at_each_step_of_a_start_changes_no_result() {
     use ApiKey::*;
     let program = Program::new(main);
     let kafka = Kafka::embedded(2);
-    let variables = variables(&kafka);
+    let variables = kafka.variables(numbering);
     kafka.send_keys(2_000);
     kafka.run(numbering, &kafka.config());
     // The first fetch is the restore's.
@@ -104,7 +90,7 @@ fn a_kill_at_each_step_of_a_start_changes_no_result() {
 fn a_kill_during_a_stop_changes_no_result() {
     let program = Program::new(main);
     let kafka = Kafka::embedded(2);
-    let variables = variables(&kafka);
+    let variables = kafka.variables(numbering);
     for hold in BEFORE_AND_AFTER {
         let child = program.spawn(&variables);
         kafka.send_keys(500);
@@ -124,7 +110,7 @@ fn a_kill_during_a_stop_changes_no_result() {
 fn kills_under_load_change_no_result() {
     let program = Program::new(main);
     let kafka = Kafka::any(3);
-    let variables = variables(&kafka);
+    let variables = kafka.variables(numbering);
     kafka.under_load(|| {
         for _ in 0..3 {
             let child = program.spawn(&variables);
@@ -146,7 +132,7 @@ fn kills_under_load_change_no_result() {
 fn sigterm_commits_and_leaves() {
     let program = Program::new(main);
     let kafka = Kafka::any(1);
-    let mut variables = variables(&kafka);
+    let mut variables = kafka.variables(numbering);
     variables.push(("MILLPOND_COMMIT_INTERVAL_MS", FOR_EVER.as_millis().to_string()));
     variables.push(("MILLPOND_ERROR_POLICY", "skip".to_owned()));
     kafka.send([record("k", ""), record("k", ""), record("k", b"\xff")]);
@@ -167,7 +153,7 @@ fn a_program_that_fails_says_why_and_exits() {
     let program = Program::new(main);
     let kafka = Kafka::any(1);
     let disk = kafka.new_disk();
-    let mut variables = variables(&kafka);
+    let mut variables = kafka.variables(numbering);
     variables.push(("MILLPOND_STATE_DIR", disk.display().to_string()));
     std::fs::create_dir_all(disk.join(&kafka.id)).unwrap();
     std::fs::write(disk.join(&kafka.id).join("process-id"), "torn").unwrap();
@@ -181,7 +167,7 @@ fn a_program_that_fails_says_why_and_exits() {
 fn a_second_signal_skips_the_handover() {
     let program = Program::new(main);
     let kafka = Kafka::embedded(1);
-    let mut variables = variables(&kafka);
+    let mut variables = kafka.variables(numbering);
     variables.push(("MILLPOND_HANDOVER_TIMEOUT_MS", FOR_EVER.as_millis().to_string()));
     let mut child = program.spawn(&variables);
     kafka.send_keys(100);
@@ -203,7 +189,7 @@ fn a_second_signal_skips_the_handover() {
 fn at_least_once_may_repeat_work_after_a_kill_but_loses_none() {
     let program = Program::new(main);
     let kafka = Kafka::embedded(1);
-    let mut variables = variables(&kafka);
+    let mut variables = kafka.variables(numbering);
     variables.push(("MILLPOND_PROCESSING_GUARANTEE", "at_least_once".to_owned()));
     let mut child = program.spawn(&variables);
     kafka.send_keys(1);

@@ -197,8 +197,9 @@ impl Kafka {
     ) {
         let (partitions, pool) = (self.partitions(topic), BufferPool::new(0));
         let (mut batches, mut scratch) = (BTreeMap::<_, Vec<BatchBuilder>>::new(), Vec::new());
-        for Record { timestamp, key, value, headers, .. } in records {
+        for Record { partition, timestamp, key, value, headers, .. } in records {
             let at = key.as_ref().map_or(0, |key| partition_for_key(key, partitions.len() as i32));
+            let at = if partition < 0 { at } else { partition };
             let batches = batches.entry(partitions[at as usize].clone()).or_default();
             if batches.last().is_none_or(|batch| batch.len() > BATCH_BYTES) {
                 batches.push(BatchBuilder::new(&pool, 0));
@@ -285,6 +286,19 @@ impl Kafka {
         wait_until("the input is consumed", || {
             self.committed("in").iter().zip(&ends).all(|(offset, end)| offset >= end)
         });
+    }
+
+    /// Commits the end of partition 0 of `in`, as a tool or a Java application would.
+    pub(crate) fn commit_end(&self, metadata: &str) {
+        let outsider = Generation { group: self.id.clone(), member_id: String::new(), id: -1 };
+        let end = CommittedOffset { offset: self.ends("in")[0], metadata: metadata.to_owned() };
+        let offsets = [(TopicPartition::new(self.name("in"), 0), end)].into();
+        block_on(self.client.commit_offsets(&outsider, &offsets)).unwrap();
+    }
+
+    /// Where partition 0 starts.
+    pub(crate) fn start_of(&self, topic: &str) -> i64 {
+        self.offsets(topic, OffsetQuery::Earliest)[0]
     }
 
     /// A member of the application's group that is not Millpond's runtime.

@@ -3,6 +3,7 @@
 mod instance;
 mod kafka;
 mod program;
+mod timed;
 mod topologies;
 
 use std::thread;
@@ -11,7 +12,8 @@ use std::time::{Duration, Instant};
 pub(crate) use instance::Instance;
 pub(crate) use kafka::{Kafka, Names, block_on, record};
 use millpond::{Error, ErrorKind};
-pub(crate) use program::Program;
+pub(crate) use program::{Program, child_app};
+pub(crate) use timed::*;
 pub(crate) use topologies::*;
 
 /// Only a failing test waits this long.

@@ -4,9 +4,11 @@ use std::ffi::OsStr;
 use std::process::{self, Command, ExitStatus, Stdio};
 use std::{env, fs, thread};
 
+use millpond::{App, Config, Guarantee, Topology};
 use tempfile::NamedTempFile;
 
-use super::wait_until;
+use super::timed::{ZERO, ZERO_VARIABLE};
+use super::{FOR_EVER, Kafka, Names, wait_until};
 
 const IS_CHILD: &str = "MILLPOND_TEST_CHILD";
 
@@ -44,6 +46,31 @@ impl Program {
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(stderr.reopen().unwrap());
         Child { process: command.spawn().unwrap(), stderr }
     }
+}
+
+impl Kafka {
+    /// The settings of a process that has the same disk each time, and waits for no timeout.
+    pub(crate) fn variables(&self, build: fn(&Names) -> Topology) -> Vec<(&'static str, String)> {
+        self.adopt_topics_of(&build(self));
+        vec![
+            ("MILLPOND_APPLICATION_ID", self.id.clone()),
+            ("MILLPOND_BOOTSTRAP_SERVERS", self.bootstrap()),
+            ("MILLPOND_STATE_DIR", self.new_disk().display().to_string()),
+            ("MILLPOND_COMMIT_INTERVAL_MS", "10".to_owned()),
+            (ZERO_VARIABLE, ZERO.to_string()),
+            ("MILLPOND_SESSION_TIMEOUT_MS", FOR_EVER.as_millis().to_string()),
+            ("MILLPOND_TRANSACTION_TIMEOUT_MS", FOR_EVER.as_millis().to_string()),
+        ]
+    }
+}
+
+/// The application of a child that was given [`Kafka::variables`].
+pub(crate) fn child_app(
+    build: fn(&Names) -> Topology,
+    guarantee: Guarantee,
+) -> millpond::Result<App> {
+    let names = Names { id: env::var("MILLPOND_APPLICATION_ID").unwrap() };
+    Ok(App::new("overridden", build(&names), Config::from_env()?.guarantee(guarantee)))
 }
 
 impl Child {
