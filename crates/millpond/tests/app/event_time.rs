@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use millpond::{Emit, ErrorKind, ErrorPolicy, Guarantee, Topology};
+use millpond::{Emit, ErrorKind, ErrorPolicy, Topology};
 use millpond_broker::{Action, ApiKey, Gate};
 
 use crate::harness::*;
@@ -49,9 +49,10 @@ fn deduplicating_changes(names: &Names) -> Topology {
 
 #[test]
 fn at_least_once_never_takes_a_record_for_its_own_duplicate() {
-    let program = Program::new(|| child_app(deduplicating_changes, Guarantee::AtLeastOnce)?.run());
+    let program = Program::new(|| child_app(deduplicating_changes)?.run());
     let kafka = Kafka::embedded(1);
-    let variables = kafka.variables(deduplicating_changes);
+    let mut variables = kafka.variables(deduplicating_changes);
+    variables.push(("MILLPOND_PROCESSING_GUARANTEE", "at_least_once".to_owned()));
     let (mut child, mut sent) = (program.spawn(&variables), BTreeSet::new());
     for topic in ["out", "latest-changelog", SEEN] {
         for hold in [Action::HoldRequest, Action::HoldReply] {

@@ -1,6 +1,6 @@
 //! Windows behind a repartition, while the tasks that write it go at different speeds.
 
-use millpond::{Compression, Guarantee, State, Store, TaskId, Topology};
+use millpond::{Compression, State, Store, TaskId, Topology};
 use millpond_broker::Record;
 
 use crate::harness::*;
@@ -84,7 +84,7 @@ fn time_waits_for_a_paused_instance() {
 
 #[test]
 fn time_waits_for_an_instance_that_is_down() {
-    let program = Program::new(|| child_app(regrouping, Guarantee::ExactlyOnce)?.run());
+    let program = Program::new(|| child_app(regrouping)?.run());
     let kafka = Kafka::embedded(2);
     let variables = kafka.variables(regrouping);
     let fast = kafka.start(regrouping, &kafka.config().handover_timeout(millis(0)));

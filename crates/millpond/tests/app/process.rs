@@ -1,12 +1,12 @@
 //! Real processes that are killed or signalled. A restart must wait for no timeout.
 
-use millpond::{Event, Guarantee};
+use millpond::Event;
 use millpond_broker::{Action, ApiKey, Gate};
 
 use crate::harness::*;
 
 fn main() -> millpond::Result<()> {
-    let app = child_app(numbering, Guarantee::ExactlyOnce)?;
+    let app = child_app(numbering)?;
     let report = |event: &Event| {
         if let Event::StateChanged { to, .. } = event {
             // A listener that is slower than the stop must still hear of it.

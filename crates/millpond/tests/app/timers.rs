@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use millpond::processor::Timers;
-use millpond::{Clock, Guarantee, Store, TaskId, Topology};
+use millpond::{Clock, Store, TaskId, Topology};
 use parking_lot::Mutex;
 
 use crate::harness::*;
@@ -23,7 +23,7 @@ fn windows_and_timers(names: &Names) -> Topology {
 
 #[test]
 fn a_new_owner_closes_fires_and_expires_for_a_key_that_it_never_sees() {
-    let program = Program::new(|| child_app(windows_and_timers, Guarantee::ExactlyOnce)?.run());
+    let program = Program::new(|| child_app(windows_and_timers)?.run());
     let kafka = Kafka::embedded(1);
     let mut variables = kafka.variables(windows_and_timers);
     variables.push(("MILLPOND_SESSION_TIMEOUT_MS", "1000".to_owned()));

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::process::{self, Command, ExitStatus, Stdio};
 use std::{env, fs, thread};
 
-use millpond::{App, Config, Guarantee, Topology};
+use millpond::{App, Config, Topology};
 use tempfile::NamedTempFile;
 
 use super::timed::{ZERO, ZERO_VARIABLE};
@@ -65,12 +65,9 @@ impl Kafka {
 }
 
 /// The application of a child that was given [`Kafka::variables`].
-pub(crate) fn child_app(
-    build: fn(&Names) -> Topology,
-    guarantee: Guarantee,
-) -> millpond::Result<App> {
+pub(crate) fn child_app(build: fn(&Names) -> Topology) -> millpond::Result<App> {
     let names = Names { id: env::var("MILLPOND_APPLICATION_ID").unwrap() };
-    Ok(App::new("overridden", build(&names), Config::from_env()?.guarantee(guarantee)))
+    Ok(App::new("overridden", build(&names), Config::from_env()?))
 }
 
 impl Child {
