@@ -49,12 +49,16 @@ impl Draft {
         let clocks = timelines.iter().map(|timeline| timeline.name.as_str());
         let bytes = Clocks::max_bytes(clocks, links.values().map(|topic| &**topic));
         if bytes > MAX_METADATA_BYTES {
-            return Err(TopologyError::new(format!(
+            let message = format!(
                 "the {} clocks behind `{name}` can take {bytes} bytes, and an offset's metadata holds \
                  {MAX_METADATA_BYTES}. Shorten their stores' names, or move some of the stores \
                  behind a `repartition`",
                 timelines.len()
-            )));
+            );
+            return Err(match stores.iter().rfind(|it| it.timing.is_some()) {
+                Some(last) => TopologyError::at(last.location, message),
+                None => TopologyError::new(message),
+            });
         }
         Ok(SubTopology { name, inputs, stores, outputs, timelines, links: Vec::from_iter(links) })
     }
