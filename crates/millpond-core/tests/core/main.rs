@@ -4,7 +4,9 @@ mod aggregations;
 mod bad_input;
 mod mistakes;
 mod models;
+mod processors;
 mod stateless;
+mod time;
 
 use millpond_core::Topic;
 use millpond_core::testing::{TestDriver, TestRecord};
