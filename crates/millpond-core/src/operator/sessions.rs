@@ -6,7 +6,7 @@ use millpond_codec::{Codec, Session};
 
 use super::{Add, Fold, StepId};
 use crate::error::Outcome;
-use crate::store::{Scratch, Slot, Span, TypedStore, Write};
+use crate::store::{End, Scratch, Slot, Span, TypedStore, Write};
 use crate::task::Context;
 
 /// Takes the aggregate of one session into that of a longer one.
@@ -32,12 +32,10 @@ impl<K: 'static, A: 'static> Fold<K, A> for SessionWindows<K, A> {
         };
         let time = store.observe(cx)?;
         let open_from = store.open_from(cx);
-        // Sessions are more than a gap apart, so none before one that starts by now is in reach.
-        // Stopping there also spares the walk over the tombstones that its growth has left.
+        // Sessions are more than a gap apart, so none after one that lasts until now is in reach.
         let ends = open_from.max(time - self.gap)..i64::MAX;
-        let mut near = store.spans_back(cx, &key_bytes, ends, |session| session.start <= time)?;
+        let mut near = store.spans(cx, &key_bytes, ends, End::Earliest, |it| it.time >= time)?;
         near.retain(|session| session.start <= time + self.gap);
-        near.reverse();
         let start = near.iter().map(|session| session.start).fold(time, i64::min);
         let end = near.iter().map(|session| session.time).fold(time, i64::max);
         if end < open_from {

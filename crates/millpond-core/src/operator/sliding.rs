@@ -7,7 +7,7 @@ use millpond_codec::{Codec, Windowed};
 
 use super::{Add, Fold, StepId};
 use crate::error::Outcome;
-use crate::store::{Scratch, Slot, Span, TypedStore, Write};
+use crate::store::{End, Scratch, Slot, Span, TypedStore, Write};
 use crate::task::Context;
 
 pub(crate) struct SlidingWindows<K, A> {
@@ -46,7 +46,8 @@ impl<K: 'static, A: 'static> Fold<K, A> for SlidingWindows<K, A> {
         }
         // Newest first, and as far as the first that ends before the record.
         let is_last = |span: &Span| span.time + difference < time;
-        let known = store.spans_back(cx, &key_bytes, time - 2 * difference..time + 2, is_last)?;
+        let starts = time - 2 * difference..time + 2;
+        let known = store.spans(cx, &key_bytes, starts, End::Latest, is_last)?;
         let key = Windowed::new(key, 0);
         let mut visit =
             Visit { windows: self, cx, key, key_bytes: &key_bytes, time, open_from, add };

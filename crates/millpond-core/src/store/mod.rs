@@ -38,7 +38,7 @@ pub(crate) use shelf::Shelf;
 pub use size::StoreSize;
 pub(crate) use table::CachedTable;
 pub(crate) use typed::TypedStore;
-pub(crate) use windows::{Kind, LoggedWindowKey, Order, Slot, Span, WindowFormat};
+pub(crate) use windows::{End, Kind, LoggedWindowKey, Order, Slot, Span, WindowFormat};
 
 use crate::error::Outcome;
 use crate::task::Context;

@@ -193,19 +193,30 @@ pub(crate) struct Span {
     pub(crate) value: Vec<u8>,
 }
 
+/// Where a walk through a key's rows begins.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum End {
+    Earliest,
+    Latest,
+}
+
 impl LoggedStore {
-    /// A key's live rows among `times`, from the latest back to the one that `is_last` accepts.
-    pub(crate) fn spans_back(
+    /// A key's live rows among `times`, as far as the one that `is_last` accepts.
+    pub(crate) fn spans(
         &self,
         cx: &mut Context<'_>,
         key: &[u8],
         times: Range<i64>,
+        from_end: End,
         is_last: impl Fn(&Span) -> bool,
     ) -> Outcome<Vec<Span>> {
         let Format::Windows(format) = self.format else { unreachable!("it has no windows") };
         let from = Slot::bound(key, times.start.max(self.kept_from(cx)));
         let (to, mut spans) = (Slot::bound(key, times.end), Vec::new());
-        for entry in self.shelf(cx).bytes.scan_back(&from[..]..&to[..]) {
+        let (bytes, range) = (&mut self.shelf(cx).bytes, &from[..]..&to[..]);
+        for entry in
+            if from_end == End::Latest { bytes.scan_back(range) } else { bytes.scan(range) }
+        {
             let (local, mut value) = entry.map_err(state_error)?;
             let Some(slot) = format.split(&local) else { continue };
             let timestamp = split_time(&value).0;
