@@ -310,6 +310,8 @@ impl TestDriver {
 
     /// Moves the clock, and commits if the commit interval has passed.
     pub fn advance_clock(&mut self, by: Duration) -> Result<(), TestError> {
+        // Intervals count from when a task opens, which must be before the time passes.
+        self.with_instance(|_, _, _| Ok(()))?;
         self.clock_ms = self.clock_ms.saturating_add(by.as_millis().try_into().unwrap_or(i64::MAX));
         if Duration::from_millis(self.clock_ms.abs_diff(self.last_commit_ms))
             >= self.commit_interval

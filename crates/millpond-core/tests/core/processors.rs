@@ -93,7 +93,6 @@ fn punctuation_by_the_wall_clock_counts_from_the_start_and_skips_what_it_missed(
     });
     ticks.process(|_, _, (), _| Ok(())).to(COUNTS);
     let mut driver = TestDriver::builder(&topology).partitions(1).clock_ms(1030).build().unwrap();
-    driver.commit().unwrap();
     [99, 1, 350, 49, 1, 50].into_iter().for_each(|ms| driver.advance_clock(millis(ms)).unwrap());
     driver.restart().unwrap();
     [99, 1].into_iter().for_each(|ms| driver.advance_clock(millis(ms)).unwrap());
