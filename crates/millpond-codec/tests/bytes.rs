@@ -60,3 +60,13 @@ fn bad_bytes_name_the_cause() {
     assert!(decode::<bool, _>(Some(b"\x02")).unwrap_err().contains("0 or 1"));
     assert!(decode::<Value, _>(Some(&[b'['; 10_000])).unwrap_err().contains("recursion limit"));
 }
+
+#[test]
+fn windowed_keys_have_javas_bytes() {
+    both_ways(Windowed::new("k".to_owned(), 258), Some(b"k\0\0\0\0\0\0\x01\x02"));
+    both_ways(Windowed::new(String::new(), 0), Some(&[0; 8]));
+    both_ways(Session::new("k".to_owned(), 1, 2), Some(b"k\0\0\0\0\0\0\0\x02\0\0\0\0\0\0\0\x01"));
+    assert_eq!(encode(&Windowed::new(None::<String>, 1)), None);
+    assert!(decode::<Windowed<String>, _>(Some(&[0; 7])).unwrap_err().contains("too short"));
+    assert!(decode::<Session<String>, _>(Some(&[0; 15])).unwrap_err().contains("too short"));
+}

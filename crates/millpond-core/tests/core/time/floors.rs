@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use millpond_core::processor::Timers;
 use millpond_core::testing::{TestDriver, TestRecord};
-use millpond_core::{Clock, Dedup, Stream, Topic, Topology, millis, seconds};
+use millpond_core::{Clock, Dedup, Emit, Stream, Topic, Topology, millis, seconds};
 
 use super::{WINDOWS, assert_windows, sums};
 use crate::{NUMBERS, s, send_at};
@@ -16,10 +16,7 @@ fn send_to(driver: &mut TestDriver, partition: i32, time: i64) {
     driver.send_record(&NUMBERS, record).unwrap();
 }
 
-fn total<K>(numbers: Stream<K, i64>, size_ms: u64)
-where
-    K: 'static,
-{
+fn total<K: 'static>(numbers: Stream<K, i64>, size_ms: u64) {
     sums(numbers.select_key(|_, _| s("all")), "totals", size_ms).to(WINDOWS);
 }
 
@@ -108,7 +105,7 @@ fn the_end_of_the_input_closes_windows_in_one_task_from_upstream_down() {
     let topology = Topology::new();
     let waiting =
         topology.stream(NUMBERS).group_by_key().count("counts").suppress("held", seconds(9));
-    let counts = waiting.to_stream(millpond_core::Emit::Latest).filter_map(|_, count| count);
+    let counts = waiting.to_stream(Emit::Latest).filter_map(|_, count| count);
     let inner = sums(counts, "sums", 10).map(|window, sum| (window.key, sum));
     sums(inner.assume_partitioned(), "totals", 100).to(WINDOWS);
     let mut driver = TestDriver::new(&topology).unwrap();

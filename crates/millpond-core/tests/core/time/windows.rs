@@ -79,7 +79,7 @@ fn joining_sessions(policy: ErrorPolicy) -> TestDriver {
 #[test]
 fn sessions_merge_earliest_first_however_many_lie_ahead() {
     let mut driver = joining_sessions(ErrorPolicy::Stop);
-    let ahead = (1..20).map(|hundreds| ("", 50 * hundreds));
+    let ahead = (1..20).map(|number| ("", 50 * number));
     for (text, time) in ahead.chain([("b", 20), ("a", 0), ("c", 10)]) {
         send_at(&mut driver, &IN, s("k"), s(text), time);
     }
