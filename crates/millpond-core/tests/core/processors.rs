@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use millpond_codec::Headers;
-use millpond_core::processor::Failure;
+use millpond_core::processor::{Failure, Timers};
 use millpond_core::testing::{TestDriver, TestRecord};
 use millpond_core::{Clock, ErrorPolicy, Store, Topic, Topology, days, millis};
 use parking_lot::Mutex;
@@ -154,4 +154,25 @@ fn only_rows_that_ask_for_it_expire_from_a_store_with_no_time_to_live() {
     driver.advance_clock(days(100_000)).unwrap();
     assert_eq!(driver.store::<_, _, Vec<_>>("rows").unwrap(), [(s("stays"), 0_i64)]);
     assert_eq!(driver.store_sizes().unwrap()["rows"].expired_rows, 1);
+}
+
+#[test]
+fn a_timer_that_is_refused_and_skipped_does_not_fire_again() {
+    const TIMERS: Timers<String> = Timers::new("timers", Clock::Wall);
+    let topology = Topology::new();
+    topology
+        .stream(NUMBERS)
+        .processor("alarm", TIMERS)
+        .on_timer(TIMERS, |_, _, _, _| Err(Failure::invalid("no")))
+        .process(|key, time, timers, _| timers.set(&key, time))
+        .to(COUNTS);
+    let error = TestDriver::new(&topology).unwrap().send(&NUMBERS, s("k"), 0).unwrap_err();
+    assert_says(error, &["refused a timer"]);
+
+    let mut driver =
+        TestDriver::builder(&topology).error_policy(ErrorPolicy::Skip).build().unwrap();
+    driver.send(&NUMBERS, s("k"), 0).unwrap();
+    driver.restart().unwrap();
+    driver.commit().unwrap();
+    assert_eq!(driver.counts().skipped, 1);
 }

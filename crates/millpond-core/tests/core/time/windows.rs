@@ -119,3 +119,40 @@ fn a_longer_retention_keeps_a_closed_window_without_reopening_it() {
         );
     }
 }
+
+#[test]
+fn a_cogroup_of_two_topics_has_one_clock() {
+    let topology = Topology::new();
+    let (numbers, texts) =
+        (topology.stream(NUMBERS).group_by_key(), topology.stream(IN).group_by_key());
+    texts.late().to(OUT);
+    let both =
+        numbers.cogroup(|| 0, |sum, it| *sum += it).and(texts, |sum, it| *sum -= it.len() as i64);
+    both.window(Tumbling::of(millis(10))).aggregate("sums").final_results().to(WINDOWS);
+    let mut driver = TestDriver::new(&topology).unwrap();
+    send_at(&mut driver, &IN, s("a"), s("xx"), 1);
+    [2, 10].into_iter().for_each(|time| send_at(&mut driver, &NUMBERS, s("a"), 9, time));
+    assert_windows(&mut driver, &[("a", 0, 7)]);
+    driver.crash_and_wipe().unwrap();
+    send_at(&mut driver, &IN, s("a"), s("late"), 9);
+    assert_eq!(driver.read(&OUT).unwrap(), [(s("a"), s("late"))]);
+}
+
+#[test]
+fn suppressed_sessions_pass_on_their_deletions() {
+    const SLOWED: Topic<Session<String>, Option<i64>> = Topic::new("slowed");
+    let topology = Topology::new();
+    let sessions = topology.stream(NUMBERS).group_by_key().sessions(Sessions::with_gap(millis(50)));
+    sessions.count("counts").suppress("held", millis(10)).to(SLOWED.name());
+    let mut driver = one_partition(&topology);
+    for (key, time) in [("a", 0), ("b", 10), ("a", 11)] {
+        send_at(&mut driver, &NUMBERS, s(key), 1, time);
+        driver.restart().unwrap();
+    }
+    driver.finish().unwrap();
+    let expected =
+        [("a", 0, 0, Some(1)), ("a", 0, 0, None), ("b", 10, 10, Some(1)), ("a", 0, 11, Some(2))];
+    let expected =
+        expected.map(|(key, start, end, count)| (Session::new(s(key), start, end), count));
+    assert_eq!(driver.read(&SLOWED).unwrap(), expected);
+}
