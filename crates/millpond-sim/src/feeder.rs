@@ -15,6 +15,8 @@ use millpond_kafka::{
 use tokio::time::sleep;
 
 use crate::machine::{Host, Machine};
+use crate::workloads::Workload;
+use crate::workloads::time::time_of;
 use crate::world::World;
 
 pub(crate) struct Feeder {
@@ -33,16 +35,16 @@ impl Feeder {
         let random = &self.world.random;
         loop {
             let count = if random.one_in(40) { 60 } else { random.within(1..=4) };
-            let topic = random.pick(&self.world.shape.workloads).input();
-            self.append(topic, (0..count).map(|_| self.any_key()));
+            let workload = random.pick(&self.world.shape.workloads);
+            self.append(workload, (0..count).map(|_| self.any_key()));
             sleep(random.millis(1..=250)).await;
         }
     }
 
     /// Makes the output show every row of the running stores.
     pub(crate) fn touch_every_key(&self) {
-        for workload in &self.world.shape.workloads {
-            self.append(workload.input(), 0..self.world.shape.keys);
+        for &workload in &self.world.shape.workloads {
+            self.append(workload, 0..self.world.shape.keys);
         }
     }
 
@@ -55,6 +57,8 @@ impl Feeder {
         let config = ProducerConfig { transaction, compression: Compression::None };
         let mut producer = Producer::start(&client, config).await?;
 
+        // Its records land whenever they can, which would make an event time late.
+        let mut may_commit = true;
         let batches = (0..random.within(1..=6)).map(|_| {
             let (key, id) = (key_bytes(self.any_key()), self.next_id().to_be_bytes());
             let mut batch = BatchBuilder::new(&BufferPool::new(0), 0);
@@ -63,7 +67,9 @@ impl Feeder {
                 Some(&key),
                 Some(&id),
             ));
-            let topic = random.pick(&shape.workloads).input();
+            let workload = random.pick(&shape.workloads);
+            may_commit &= !workload.is_timed();
+            let topic = workload.input();
             (
                 TopicPartition::new(topic, partition_for_key(&key, shape.partitions)),
                 vec![batch.finish()],
@@ -71,15 +77,19 @@ impl Feeder {
         });
         producer.send(batches.collect()).await?;
         sleep(random.millis(0..=600)).await;
-        match random.one_in(3) {
+        match may_commit && random.one_in(3) {
             true => producer.commit().await.map(|()| false),
             false => producer.reset().await.map(|()| true),
         }
     }
 
-    fn append(&self, topic: &str, keys: impl Iterator<Item = usize>) {
-        let record =
-            |key| NewRecord::new(Some(&key_bytes(key)), Some(&self.next_id().to_be_bytes()));
+    fn append(&self, workload: &dyn Workload, keys: impl Iterator<Item = usize>) {
+        let topic = workload.input();
+        let record = |key| {
+            let id = self.next_id();
+            let record = NewRecord::new(Some(&key_bytes(key)), Some(&id.to_be_bytes()));
+            if workload.is_timed() { record.timestamp(time_of(topic, id)) } else { record }
+        };
         self.world.cluster.append_all(topic, keys.map(record));
     }
 

@@ -18,6 +18,7 @@
 mod check;
 mod faults;
 mod feeder;
+mod layout;
 mod machine;
 mod network;
 mod random;

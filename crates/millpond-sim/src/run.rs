@@ -109,8 +109,16 @@ async fn aftermath(world: &Arc<World>, feeder: &Feeder) -> Verdict {
     world.trace.note("the faults are over");
     settling::comes_to_rest(world).await?;
     world.is_calm.store(true, Relaxed);
+    // A wall clock that is days behind would keep timers waiting.
+    for machine in &world.machines {
+        machine.clock_error_ms.fetch_max(0, Relaxed);
+    }
     feeder.touch_every_key();
     settling::comes_to_rest(world).await?;
+    if world.shape.workloads.iter().any(|workload| !workload.stores().is_empty()) {
+        settling::gives_all_results(world).await?;
+        settling::comes_to_rest(world).await?;
+    }
     settling::all_close_in_time(world).await?;
     for machine in &world.machines {
         check::disk::holds_only_committed_state(world, machine)?;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use millpond::{Compression, Config, Guarantee};
+use millpond::{Compression, Config, Guarantee, Topology};
 
 use crate::faults::Fault;
 use crate::random::Random;
@@ -35,6 +35,8 @@ pub(crate) struct Shape {
     pub(crate) transaction_timeout: Duration,
     pub(crate) request_timeout: Duration,
     pub(crate) cleanup_delay: Duration,
+    /// Only stories set it, since results would depend on timing.
+    pub(crate) idle_timeout: Option<Duration>,
     /// Only some kinds in each run, since a severe fault hides the mild ones.
     pub(crate) faults: Vec<Fault>,
 }
@@ -43,8 +45,10 @@ impl Shape {
     pub(crate) fn pick(random: &Random) -> Self {
         let millis = |choices: &[u64]| Duration::from_millis(random.pick(choices));
         let mut workloads = workloads::ALL.to_vec();
-        let certain = random.pick(&workloads).input();
-        workloads.retain(|workload| workload.input() == certain || random.one_in(3));
+        // The plain ones show a slip in a commit most sharply.
+        let choice = if random.one_in(4) { &workloads[..workloads::PLAIN] } else { &workloads };
+        let certain = random.pick(choice).input();
+        workloads.retain(|workload| workload.input() == certain || random.one_in(24));
         let odds = random.pick(&[2, 4, 8]);
         let mut faults = Fault::ALL.to_vec();
         faults.retain(|fault| random.one_in(odds * fault.rarity()));
@@ -76,12 +80,19 @@ impl Shape {
             transaction_timeout: millis(&[2000, 5000, 20_000]),
             request_timeout: millis(&[500, 2000]),
             cleanup_delay: millis(&[500, 600_000]),
+            idle_timeout: None,
             faults,
         }
     }
 
     pub(crate) fn is_exactly_once(&self) -> bool {
         self.guarantee == Guarantee::ExactlyOnce
+    }
+
+    pub(crate) fn topology(&self) -> Topology {
+        let topology = Topology::new();
+        self.workloads.iter().for_each(|workload| workload.build(&topology));
+        topology
     }
 
     pub(crate) fn config(&self, bootstrap: String, machine: usize) -> Config {
@@ -104,6 +115,7 @@ impl Shape {
             .purge_interval(Duration::from_millis(700))
             .handover_timeout(HANDOVER_TIMEOUT)
             .close_timeout(CLOSE_TIMEOUT);
+        let config = self.idle_timeout.into_iter().fold(config, Config::idle_timeout);
         if self.has_fixed_ids { config.instance_id(format!("m{machine}")) } else { config }
     }
 }

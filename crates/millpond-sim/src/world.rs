@@ -20,6 +20,8 @@ const START_MS: i64 = 1_767_225_600_000;
 
 pub(crate) struct World {
     pub(crate) shape: Shape,
+    /// How many tasks have stores.
+    pub(crate) stateful_tasks: usize,
     pub(crate) random: Random,
     pub(crate) scheduler: Scheduler,
     pub(crate) trace: Trace,
@@ -33,7 +35,7 @@ pub(crate) struct World {
     pub(crate) has_lost_records: AtomicBool,
     /// The first one, which ends the run.
     pub(crate) violation: OnceLock<String>,
-    /// What topics held before they were compacted.
+    /// What topics held before they were compacted or trimmed.
     archive: Mutex<BTreeMap<String, Vec<Record>>>,
     /// Owns whatever is not part of an instance.
     outside: Owner,
@@ -50,7 +52,10 @@ impl World {
             }
         }
         let scheduler = Scheduler::new(random.bits());
+        let plan = shape.topology().plan(APPLICATION).expect("the workloads are valid");
+        let stateful = plan.sub_topologies.iter().filter(|sub| !sub.stores.is_empty());
         Arc::new(Self {
+            stateful_tasks: stateful.count() * shape.partitions as usize,
             machines: (0..shape.workers.len()).map(Machine::new).collect(),
             outside: scheduler.new_owner(),
             trace: Trace::new(),
@@ -101,7 +106,7 @@ impl World {
         topics.flat_map(|it| (0..self.shape.partitions).map(move |at| (it.clone(), at))).collect()
     }
 
-    /// Every record that was ever committed to a topic, even if it has been compacted away.
+    /// Every record that was ever committed to a topic, even if it is gone.
     pub(crate) fn history(&self, topic: &str) -> Vec<Record> {
         let mut records = self.archive.lock().get(topic).cloned().unwrap_or_default();
         records.extend(self.cluster.committed_records(topic));

@@ -7,6 +7,7 @@ mod order;
 mod purge;
 mod results;
 pub(crate) mod settling;
+mod trim;
 
 use std::sync::Arc;
 
@@ -20,6 +21,7 @@ pub(crate) type Verdict = Result<(), String>;
 /// Checks what must hold at every moment, whenever a request may be about to change it.
 pub(crate) fn install(world: &Arc<World>) {
     let (weak, mut offsets) = (Arc::downgrade(world), offsets::Highest::default());
+    let mut starts = trim::Starts::default();
     world.cluster.intercept(move |request| {
         use ApiKey::{DeleteRecords, EndTxn, InitProducerId, LeaveGroup, OffsetCommit};
         if matches!(
@@ -29,6 +31,10 @@ pub(crate) fn install(world: &Arc<World>) {
         {
             world.judge(offsets.only_move_forward(&world));
             world.judge(purge::spares_unread_records(&world));
+            world.judge(starts.spare_live_rows(&world));
+            if request.api == DeleteRecords {
+                request.topics.iter().for_each(|topic| world.archive(topic));
+            }
         }
         Action::Pass
     });
@@ -38,9 +44,13 @@ pub(crate) fn install(world: &Arc<World>) {
 pub(crate) fn against_the_model(world: &World) -> Verdict {
     for workload in &world.shape.workloads {
         let input: Vec<_> = world.history(workload.input()).iter().map(Input::read).collect();
-        for expected in workload.model(&input) {
+        for expected in workload.model(&input, world.shape.partitions) {
             let records = world.history(&expected.topic);
             world.trace.absorb(records.iter().map(|it| (it.offset, &it.value)).collect::<Vec<_>>());
+            if workload.is_changed_by_repeats() && !world.shape.is_exactly_once() {
+                results::have_every_key(&expected, &records)?;
+                continue;
+            }
             results::match_the_model(world, &expected, &records)?;
             order::is_kept(&input, &expected, &records)?;
         }

@@ -1,5 +1,7 @@
 //! Committed output and changelogs equal the model's. At-least-once may repeat work, but not lose it.
 
+use std::collections::BTreeSet;
+
 use millpond_broker::Record;
 
 use super::Verdict;
@@ -13,9 +15,9 @@ pub(super) fn match_the_model(world: &World, expected: &Expected, records: &[Rec
         found.entry(key_of(record)).or_default().push(outcome);
     }
     let topic = &expected.topic;
-    if !found.keys().eq(expected.updates.keys()) {
-        let (found, wanted) = (found.keys(), expected.updates.keys());
-        return Err(format!("{topic} has the keys {found:?}, and the model has {wanted:?}"));
+    have_every_key(expected, records)?;
+    if let Some(key) = found.keys().find(|&key| !expected.updates.contains_key(key)) {
+        return Err(format!("{topic} has the key {key}, which the model lacks"));
     }
     for ((key, found), wanted) in found.iter().zip(expected.updates.values()) {
         let verdict = match (world.shape.is_exactly_once(), expected.may_merge) {
@@ -26,6 +28,12 @@ pub(super) fn match_the_model(world: &World, expected: &Expected, records: &[Rec
         verdict.map_err(|problem| format!("in {topic}, key {key} {problem}"))?;
     }
     Ok(())
+}
+
+pub(super) fn have_every_key(expected: &Expected, records: &[Record]) -> Verdict {
+    let found = BTreeSet::from_iter(records.iter().map(key_of));
+    let lost = expected.updates.keys().find(|&key| !found.contains(key));
+    lost.map_or(Ok(()), |key| Err(format!("{} lacks the key {key}", expected.topic)))
 }
 
 fn are_equal(found: &[Outcome], wanted: &[Outcome]) -> Verdict {

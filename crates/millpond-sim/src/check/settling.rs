@@ -39,6 +39,11 @@ pub(crate) async fn comes_to_rest(world: &World) -> Verdict {
     }
 }
 
+/// Floors and timers take a while more, once the input has been read.
+pub(crate) async fn gives_all_results(world: &World) -> Verdict {
+    within(Instant::now() + Duration::from_secs(8), || super::against_the_model(world)).await
+}
+
 pub(crate) async fn all_close_in_time(world: &World) -> Verdict {
     for process in world.machines.iter().filter_map(|machine| machine.process()) {
         process.ask_to_stop();
@@ -128,8 +133,7 @@ fn is_balanced(world: &World) -> Verdict {
     if active.len() != all_tasks {
         return Err(format!("only {} of {all_tasks} tasks run", active.len()));
     }
-    let stateful = world.internal_topics("changelog").len() * shape.partitions as usize;
-    let wanted = stateful * shape.standbys.min(running.len() - 1);
+    let wanted = world.stateful_tasks * shape.standbys.min(running.len() - 1);
     if standbys == wanted {
         Ok(())
     } else {

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
 
 pub(crate) use disk::{Disk, rows_of};
 pub(crate) use host::Host;
-use millpond::{App, Handle, Topology};
+use millpond::{App, Handle};
 use millpond_state::MemoryEngine;
 use parking_lot::Mutex;
 use tokio::time::sleep;
@@ -59,8 +59,7 @@ impl Machine {
         if self.process().is_some() {
             return false;
         }
-        let (index, topology) = (self.index, Topology::new());
-        world.shape.workloads.iter().for_each(|workload| workload.build(&topology));
+        let (index, topology) = (self.index, world.shape.topology());
         let app =
             App::new(APPLICATION, topology, world.shape.config(world.cluster.bootstrap(), index));
         let host = Host::on(world, self);

@@ -2,3 +2,4 @@ mod fencing;
 mod recovery;
 mod seeds;
 mod stage;
+mod time;

@@ -22,14 +22,23 @@ pub(super) fn passes<Story: Future<Output = ()> + Send + 'static>(
     guarantee: Guarantee,
     story: impl Fn(Arc<World>, Arc<Feeder>) -> Story,
 ) {
-    play(input, guarantee, story).for_each(|violation| assert_eq!(violation, None));
+    passes_with(input, guarantee, |shape| shape, story);
+}
+
+pub(super) fn passes_with<Story: Future<Output = ()> + Send + 'static>(
+    input: &str,
+    guarantee: Guarantee,
+    change: fn(Shape) -> Shape,
+    story: impl Fn(Arc<World>, Arc<Feeder>) -> Story,
+) {
+    play(input, guarantee, change, story).for_each(|violation| assert_eq!(violation, None));
 }
 
 pub(super) fn stops_with<Story: Future<Output = ()> + Send + 'static>(
     message: &str,
     story: impl Fn(Arc<World>, Arc<Feeder>) -> Story,
 ) {
-    for violation in play("lines", ExactlyOnce, story) {
+    for violation in play("lines", ExactlyOnce, |shape| shape, story) {
         assert!(violation.as_ref().is_some_and(|it| it.contains(message)), "{violation:?}");
     }
 }
@@ -38,6 +47,7 @@ pub(super) fn stops_with<Story: Future<Output = ()> + Send + 'static>(
 fn play<Story: Future<Output = ()> + Send + 'static>(
     input: &str,
     guarantee: Guarantee,
+    change: fn(Shape) -> Shape,
     story: impl Fn(Arc<World>, Arc<Feeder>) -> Story,
 ) -> impl Iterator<Item = Option<String>> {
     let shape = move |random: &Random| Shape {
@@ -57,7 +67,7 @@ fn play<Story: Future<Output = ()> + Send + 'static>(
         guarantee,
         ..Shape::pick(random)
     };
-    (0..4).map(move |seed| run(seed, true, shape, &story).violation)
+    (0..4).map(move |seed| run(seed, true, |random| change(shape(random)), &story).violation)
 }
 
 pub(super) async fn start(world: &Arc<World>, machine: usize) {

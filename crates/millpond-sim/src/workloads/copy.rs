@@ -20,7 +20,7 @@ impl Workload for Copy {
         topology.stream(Topic::<String, i64>::new(self.input())).to("copies");
     }
 
-    fn model(&self, input: &[Input]) -> Vec<Expected> {
+    fn model(&self, input: &[Input], _: i32) -> Vec<Expected> {
         let mut updates = Updates::new();
         for Input { key, id, .. } in input {
             updates.entry(key.clone()).or_default().push(Outcome { count: None, cause: Some(*id) });

@@ -26,7 +26,7 @@ impl Workload for Count {
         counts.to_stream(Emit::EveryUpdate).filter_map(|_, count| count).to("every-count");
     }
 
-    fn model(&self, input: &[Input]) -> Vec<Expected> {
+    fn model(&self, input: &[Input], _: i32) -> Vec<Expected> {
         let mut updates = Updates::new();
         for word in input.iter().flat_map(|record| words(&record.key, record.id)) {
             let counts = updates.entry(word).or_default();

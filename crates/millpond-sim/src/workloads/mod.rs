@@ -4,17 +4,41 @@
 
 mod copy;
 mod count;
+mod dedup;
+mod expiry;
 mod number;
+mod suppress;
+pub(crate) mod time;
+mod timers;
+mod windows;
 
 use std::collections::BTreeMap;
 use std::fmt::Debug;
 
-use millpond::Topology;
+use millpond::{Clock, Topology};
 use millpond_broker::Record;
 
+use crate::layout::Kept;
 use crate::shape::APPLICATION;
 
-pub(crate) const ALL: &[&dyn Workload] = &[&copy::Copy, &count::Count, &number::Number];
+/// The first [`PLAIN`] use no clock.
+pub(crate) const ALL: &[&dyn Workload] = &[
+    &copy::Copy,
+    &count::Count,
+    &number::Number,
+    &windows::Windows::Tumbling,
+    &windows::Windows::Hopping,
+    &windows::Windows::Sliding,
+    &windows::Windows::Sessions,
+    &dedup::Deduplicate { is_capped: false },
+    &dedup::Deduplicate { is_capped: true },
+    &expiry::Expiry,
+    &suppress::Suppress,
+    &timers::Remind(Clock::Event),
+    &timers::Remind(Clock::Wall),
+];
+
+pub(crate) const PLAIN: usize = 3;
 
 pub(crate) trait Workload: Debug + Sync {
     fn input(&self) -> &'static str;
@@ -24,13 +48,29 @@ pub(crate) trait Workload: Debug + Sync {
     fn build(&self, topology: &Topology);
 
     /// What its outputs and changelogs must hold after `input`, which is in each partition's order.
-    fn model(&self, input: &[Input]) -> Vec<Expected>;
+    fn model(&self, input: &[Input], partitions: i32) -> Vec<Expected>;
+
+    /// Whether its input is stamped by [`time::time_of`], and not by the wall clock.
+    fn is_timed(&self) -> bool {
+        false
+    }
+
+    /// Whether work that is done twice can give other results, and not just more or higher ones.
+    fn is_changed_by_repeats(&self) -> bool {
+        false
+    }
+
+    /// Those of its stores that are more than keys and values.
+    fn stores(&self) -> Vec<Kept> {
+        Vec::new()
+    }
 }
 
 pub(crate) struct Input {
     pub(crate) key: String,
     pub(crate) id: i64,
     pub(crate) partition: i32,
+    pub(crate) time: i64,
 }
 
 /// The model of one topic.
@@ -57,7 +97,7 @@ pub(crate) struct Outcome {
 impl Input {
     pub(crate) fn read(record: &Record) -> Self {
         let id = number(record.value.as_deref().expect("inputs have values"));
-        Self { key: key_of(record), id, partition: record.partition }
+        Self { key: key_of(record), id, partition: record.partition, time: record.timestamp }
     }
 }
 

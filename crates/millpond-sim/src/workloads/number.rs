@@ -29,7 +29,7 @@ impl Workload for Number {
             .to("numbered");
     }
 
-    fn model(&self, input: &[Input]) -> Vec<Expected> {
+    fn model(&self, input: &[Input], _: i32) -> Vec<Expected> {
         let mut updates = Updates::new();
         for Input { key, id, .. } in input {
             let numbered = updates.entry(key.clone()).or_default();
