@@ -51,7 +51,7 @@ pub(crate) fn against_the_model(world: &World) -> Verdict {
                 results::have_every_key(&expected, &records)?;
                 continue;
             }
-            results::match_the_model(world, &expected, &records)?;
+            results::match_the_model(world, &input, &expected, &records)?;
             order::is_kept(&input, &expected, &records)?;
         }
     }

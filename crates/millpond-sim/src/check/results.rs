@@ -1,14 +1,19 @@
 //! Committed output and changelogs equal the model's. At-least-once may repeat work, but not lose it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use millpond_broker::Record;
 
 use super::Verdict;
-use crate::workloads::{Expected, Outcome, Updates, key_of};
+use crate::workloads::{Expected, Input, Outcome, Updates, key_of};
 use crate::world::World;
 
-pub(super) fn match_the_model(world: &World, expected: &Expected, records: &[Record]) -> Verdict {
+pub(super) fn match_the_model(
+    world: &World,
+    input: &[Input],
+    expected: &Expected,
+    records: &[Record],
+) -> Verdict {
     let mut found = Updates::new();
     for record in records {
         let outcome = (expected.read)(record.value.as_deref().unwrap_or_default());
@@ -19,7 +24,12 @@ pub(super) fn match_the_model(world: &World, expected: &Expected, records: &[Rec
     if let Some(key) = found.keys().find(|&key| !expected.updates.contains_key(key)) {
         return Err(format!("{topic} has the key {key}, which the model lacks"));
     }
+    let keys = BTreeMap::from_iter(input.iter().map(|record| (record.id, &record.key)));
     for ((key, found), wanted) in found.iter().zip(expected.updates.values()) {
+        let mut causes = found.iter().filter_map(|update| update.cause);
+        if let Some(id) = causes.find(|id| keys.get(id) != Some(&key)) {
+            return Err(format!("in {topic}, key {key} has {id}, which is no committed input"));
+        }
         let verdict = match (world.shape.is_exactly_once(), expected.may_merge) {
             (true, false) => are_equal(found, wanted),
             (true, true) => are_merged_from(found, wanted),
@@ -55,9 +65,6 @@ fn are_merged_from(found: &[Outcome], wanted: &[Outcome]) -> Verdict {
 
 fn lose_nothing(world: &World, found: &[Outcome], wanted: &[Outcome], may_merge: bool) -> Verdict {
     let lacks = |among: &[Outcome], one: &Outcome| among.iter().all(|it| it.cause != one.cause);
-    if let Some(stray) = found.iter().find(|update| lacks(wanted, update)) {
-        return Err(format!("has {stray:?}, which no committed input caused"));
-    }
     let required = if may_merge { &wanted[wanted.len() - 1..] } else { wanted };
     if let Some(lost) = required.iter().find(|update| lacks(found, update)) {
         return Err(format!("has lost {lost:?}"));

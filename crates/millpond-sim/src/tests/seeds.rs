@@ -2,21 +2,26 @@
 
 use std::collections::BTreeSet;
 
-use crate::{Fault, replay, simulate};
+use crate::random::Random;
+use crate::shape::Shape;
+use crate::{Fault, replay, simulate, workloads};
 
 #[test]
-fn a_batch_passes_and_meets_every_fault() {
-    let mut unmet = BTreeSet::from_iter(Fault::ALL);
-    // It goes on until the rarest fault has come up.
-    for seed in 0..300 {
+fn a_batch_passes_and_meets_every_fault_and_workload() {
+    let mut faults = BTreeSet::from_iter(Fault::ALL);
+    let mut inputs = BTreeSet::from_iter(workloads::ALL.iter().map(|it| it.input()));
+    for seed in 0..1000 {
+        // Only the seeds that may bring something new are run.
+        let shape = Shape::pick(&Random::new(seed));
+        let new_inputs = shape.workloads.iter().filter(|it| inputs.remove(it.input())).count();
+        if new_inputs == 0 && !shape.faults.iter().any(|fault| faults.contains(fault)) {
+            continue;
+        }
         let report = simulate(seed);
         assert_eq!(report.violation, None, "cargo xtask simulate --seed {seed}");
-        unmet.retain(|fault| !report.fired.contains_key(fault));
-        if seed >= 15 && unmet.is_empty() {
-            return;
-        }
+        faults.retain(|fault| !report.fired.contains_key(fault));
     }
-    panic!("these faults never fired: {unmet:?}");
+    assert!(faults.is_empty() && inputs.is_empty(), "{faults:?} and {inputs:?} never came up");
 }
 
 #[test]
