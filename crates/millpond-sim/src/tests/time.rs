@@ -7,7 +7,9 @@ use millpond_broker::ApiKey;
 use tokio::time::sleep;
 
 use super::stage::{feed, millis, passes_with, start};
+use crate::Fault;
 use crate::shape::Shape;
+use crate::workloads::changelog;
 
 #[test]
 fn an_outage_is_no_idle_time() {
@@ -22,5 +24,21 @@ fn an_outage_is_no_idle_time() {
         }
         sleep(IDLE + millis(3000)).await;
         feed(&world, &feeder).await;
+    });
+}
+
+#[test]
+fn a_trim_whose_commit_awaits_its_markers_is_no_gap() {
+    let following = |shape| Shape { standbys: 1, ..shape };
+    passes_with("retries", ExactlyOnce, following, |world, feeder| async move {
+        start(&world, 0).await;
+        feed(&world, &feeder).await;
+        world.fired.lock().insert(Fault::LateMarkers, 1);
+        world.cluster.delay_markers(millis(6000));
+        (0..4).for_each(|_| feeder.touch_every_key());
+        sleep(millis(1500)).await;
+        assert!(world.cluster.log_offsets(&changelog("firsts"), 0).start > 0);
+        world.machines[1].start(&world);
+        world.cluster.delay_markers(Duration::ZERO);
     });
 }
