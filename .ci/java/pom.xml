@@ -10,8 +10,6 @@
   </properties>
   <build>
     <directory>${root}/target/java-checks</directory>
-    <sourceDirectory>${root}/bench/lab/src</sourceDirectory>
-    <testSourceDirectory>${root}/crates/millpond-broker/tests/java_client</testSourceDirectory>
     <plugins>
       <plugin>
         <artifactId>maven-dependency-plugin</artifactId>
@@ -29,7 +27,11 @@
         <version>3.6.0</version>
         <configuration>
           <configLocation>${project.basedir}/checkstyle.xml</configLocation>
-          <includeTestSourceDirectory>true</includeTestSourceDirectory>
+          <sourceDirectories>
+            <sourceDirectory>${root}/bench/lab/src</sourceDirectory>
+            <sourceDirectory>${root}/conformance/java</sourceDirectory>
+            <sourceDirectory>${root}/crates/millpond-broker/tests/java_client</sourceDirectory>
+          </sourceDirectories>
         </configuration>
         <dependencies>
           <dependency>

@@ -1,6 +1,8 @@
 //! Development tasks, run as `cargo xtask`.
 
+mod conformance;
 mod kafka;
+mod program;
 mod simulate;
 
 use std::process::ExitCode;
@@ -19,6 +21,9 @@ enum Task {
     /// Run whole instances under faults, from seeds. See `cargo xtask simulate --help`.
     #[command(disable_help_flag = true)]
     Simulate(simulate::Command),
+    /// Compare results with those of Java Kafka Streams. See `cargo xtask conformance --help`.
+    #[command(disable_help_flag = true)]
+    Conformance(conformance::Command),
 }
 
 fn main() -> ExitCode {
@@ -26,6 +31,7 @@ fn main() -> ExitCode {
         Task::Kafka(command) => command.run(),
         Task::Chaos(command) => command.run(),
         Task::Simulate(command) => command.run().map(|()| ExitCode::SUCCESS),
+        Task::Conformance(command) => command.run().map(|()| ExitCode::SUCCESS),
     };
     result.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");

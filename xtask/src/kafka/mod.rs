@@ -47,6 +47,8 @@ pub(crate) enum Command {
     },
     /// Print a Java class path that has Kafka's jars.
     Classpath(Version),
+    /// Print a Java class path that has the jars of Kafka Streams.
+    StreamsClasspath,
 }
 
 #[derive(Args)]
@@ -92,6 +94,7 @@ impl Command {
             Self::Classpath(Version { version }) => {
                 println!("{}", Release::fetch(&version)?.classpath().display());
             }
+            Self::StreamsClasspath => println!("{}", streams_classpath()?.display()),
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -103,6 +106,10 @@ impl Port {
             format!("no cluster has port {}; run `cargo xtask kafka start` first", self.port)
         })
     }
+}
+
+pub(crate) fn streams_classpath() -> Result<PathBuf> {
+    Ok(Release::fetch_streams(LATEST_RELEASE)?.classpath())
 }
 
 /// Where jars and brokers' data are kept, outside the checkout.

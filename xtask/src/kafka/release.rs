@@ -11,7 +11,8 @@ use super::cache_dir;
 pub(super) const NO_JAVA: &str = "cannot run `java`; install Java 17 or later, or set JAVA_HOME";
 const NO_MAVEN: &str = "cannot run `mvn`, which downloads Kafka; install Maven";
 
-const POM: &str = include_str!("../../kafka-pom.xml");
+const KAFKA_POM: &str = include_str!("../../kafka-pom.xml");
+const STREAMS_POM: &str = include_str!("../../streams-pom.xml");
 const COPY_JARS: &str = "org.apache.maven.plugins:maven-dependency-plugin:3.11.0:copy-dependencies";
 
 pub(super) struct Release {
@@ -19,25 +20,35 @@ pub(super) struct Release {
 }
 
 impl Release {
-    /// Downloads the release, unless it is in the cache.
+    /// The broker, its clients and its tools.
     pub(super) fn fetch(version: &str) -> Result<Self> {
+        Self::download("jars", KAFKA_POM, version)
+    }
+
+    /// Kafka Streams, with its test driver.
+    pub(super) fn fetch_streams(version: &str) -> Result<Self> {
+        Self::download("streams", STREAMS_POM, version)
+    }
+
+    /// Downloads the jars that `pom` lists, unless the cache has them under `name`.
+    fn download(name: &str, pom: &str, version: &str) -> Result<Self> {
         let is_version = version.split('.').map(|part| part.parse::<u8>().is_ok()).eq([true; 3]);
         ensure!(
             is_version,
             "`{version}` is not a Kafka version; give all three numbers, as in 3.9.1"
         );
         let cache = cache_dir()?;
-        let jars = cache.join(format!("jars-{version}"));
+        let jars = cache.join(format!("{name}-{version}"));
         if jars.exists() {
             return Ok(Self { jars });
         }
 
         eprintln!("Downloading Kafka {version}");
         // The jars get their final name only when all of them are there.
-        let staging = cache.join(format!("download-{version}"));
+        let staging = cache.join(format!("download-{name}-{version}"));
         fs::create_dir_all(&staging)
             .with_context(|| format!("cannot create {}", staging.display()))?;
-        fs::write(staging.join("pom.xml"), POM)?;
+        fs::write(staging.join("pom.xml"), pom)?;
         let status = Command::new("mvn")
             .current_dir(&staging)
             .args(["--quiet", "--batch-mode", COPY_JARS, "-DoutputDirectory=jars"])

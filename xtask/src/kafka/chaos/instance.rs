@@ -1,6 +1,5 @@
 //! One process of the application: the lab's word count, with a standby for each task.
 
-use std::env;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
@@ -11,14 +10,6 @@ use super::{APPLICATION, INPUT, OUTPUT};
 use crate::kafka::wait::wait_until;
 
 pub(super) const WORKERS: usize = 2;
-
-/// Builds the program, and gives its path.
-pub(super) fn build() -> Result<PathBuf> {
-    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
-    cargo.args(["build", "--quiet", "--workspace", "--bin", "workloads"]);
-    ensure!(cargo.status().context("cannot run `cargo`")?.success(), "the build failed");
-    Ok(env::current_exe()?.with_file_name("workloads"))
-}
 
 pub(super) struct Instance {
     pub(super) name: &'static str,

@@ -49,7 +49,7 @@ impl Command {
                 format!("run `cargo xtask kafka stop --port {port}`, or choose another --port");
             ensure!(!cluster.is_running()?, "Kafka is running on port {port}; {remedy}");
         }
-        let program = instance::build()?;
+        let program = crate::program::build("workloads")?;
         let dir = cache_dir()?.join(format!("chaos-{port}"));
         if dir.exists() {
             fs::remove_dir_all(&dir)?;
