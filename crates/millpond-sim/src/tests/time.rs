@@ -39,6 +39,7 @@ fn a_trim_whose_commit_awaits_its_markers_is_no_gap() {
         sleep(millis(1500)).await;
         assert!(world.cluster.log_offsets(&changelog("firsts"), 0).start > 0);
         world.machines[1].start(&world);
+        sleep(millis(3000)).await;
         world.cluster.delay_markers(Duration::ZERO);
     });
 }
