@@ -108,7 +108,7 @@ fn a_changelog_of_javas_is_taken_over_and_switched_to_trimming() {
     for metadata in ["AQAAAAAAAAAH", "AgAAAAAAAAAH", ""] {
         let kafka = inherit_from_java(metadata);
         kafka.send_timed(&[("a", 51_000), ("a", 60_000)]);
-        kafka.run(windowing, &kafka.config());
+        kafka.catch_up(windowing, &kafka.config());
         kafka.expect_results(&[("a@50000", 9)]);
         assert_set(&kafka, CHANGELOG, &UNLIMITED);
         assert!(kafka.start_of(CHANGELOG) >= 3);
@@ -118,7 +118,7 @@ fn a_changelog_of_javas_is_taken_over_and_switched_to_trimming() {
 #[test]
 fn once_it_is_taken_over_a_gap_in_it_is_noticed() {
     let kafka = inherit_from_java("");
-    kafka.run(windowing, &kafka.config());
+    kafka.catch_up(windowing, &kafka.config());
     kafka.delete_below(CHANGELOG, 3);
     let error = kafka.start(windowing, &kafka.config()).failure();
     assert_error(&error, ErrorKind::DataLoss, &["from offset 1 to 3"]);

@@ -13,9 +13,9 @@ fn a_closed_window_stays_closed_after_a_restart() {
         let kafka = Kafka::any(1);
         let config = kafka.config();
         kafka.send_timed(&[("a", 1_000), ("a", 25_000)]);
-        kafka.run(windowing, &config);
+        kafka.catch_up(windowing, &config);
         kafka.send_timed(&[("a", 2_000), ("a", 45_000)]);
-        let second = kafka.run(windowing, &if is_wiped { kafka.config() } else { config });
+        let second = kafka.catch_up(windowing, &if is_wiped { kafka.config() } else { config });
         kafka.expect_results(&[("a@0", 1), ("a@20000", 1)]);
         assert_eq!(second.counts().late, 1);
     }

@@ -70,9 +70,7 @@ fn assert_comes_out_in_pieces(build: fn(&Names) -> Topology) {
     // Whatever is left at the stop must come out after it.
     wait_until("results come", || kafka.ends("out")[0] > 0);
     instance.close();
-    let restarted = kafka.start(build, &config);
-    restarted.reach(State::CaughtUp);
-    restarted.close();
+    kafka.catch_up(build, &config);
 
     let results = kafka.read("out");
     let keys = results.iter().map(|Record { key, .. }| text(key.clone().unwrap()));

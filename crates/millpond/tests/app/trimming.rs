@@ -62,15 +62,15 @@ fn a_copy_behind_the_trim_point_goes_on_from_there() {
     let kafka = Kafka::any(1);
     let behind = kafka.config();
     kafka.send_timed(&[("a", 0)]);
-    kafka.run(windowing, &behind);
+    kafka.catch_up(windowing, &behind);
     let copied = kafka.ends(CHANGELOG)[0];
     for time in [15_000, 45_000] {
         kafka.send_timed(&[("a", time)]);
-        kafka.run(windowing, &kafka.config());
+        kafka.catch_up(windowing, &kafka.config());
     }
     assert!(kafka.start_of(CHANGELOG) > copied);
     kafka.send_timed(&[("a", 46_000), ("a", 50_000)]);
-    kafka.run(windowing, &behind);
+    kafka.catch_up(windowing, &behind);
     kafka.expect_results(&[("a@0", 1), ("a@10000", 1), ("a@40000", 2)]);
 }
 

@@ -38,6 +38,19 @@ impl Kafka {
         instance.finish();
         instance
     }
+
+    /// The same, and also until all that the input has made due is done.
+    #[track_caller]
+    pub(crate) fn catch_up(
+        &self,
+        build: impl FnOnce(&Names) -> Topology,
+        config: &Config,
+    ) -> Instance {
+        let instance = self.start(build, config);
+        instance.reach(State::CaughtUp);
+        instance.close();
+        instance
+    }
 }
 
 impl Instance {
