@@ -20,8 +20,10 @@ pub(crate) struct Shelf {
     trim: Option<Trim>,
     /// The time of the latest row at the last seal.
     sealed_latest: i64,
-    /// Its counts since they were last taken.
+    /// Its counts in the open epoch, which may never commit.
     pub(crate) tally: StoreSize,
+    /// Those of earlier epochs, since they were last taken.
+    sealed_tally: StoreSize,
     /// How many of the entries that the byte store dropped have been counted.
     counted_expired: u64,
 }
@@ -42,6 +44,7 @@ impl Shelf {
             trim: None,
             sealed_latest: UNKNOWN,
             tally: StoreSize::default(),
+            sealed_tally: StoreSize::default(),
         };
         let Some((timeline, reading)) = time else { return Ok(shelf) };
         let Marker { log_id, next_offset, .. } = shelf.marker();
@@ -90,6 +93,12 @@ impl Shelf {
         self.trim.iter_mut().for_each(|trim| trim.advance(reading));
     }
 
+    /// Marks the rows and the counts that the next commit covers.
+    pub(crate) fn seal_rows(&mut self, wall_ms: i64) {
+        self.bytes.seal(wall_ms);
+        self.sealed_tally += std::mem::take(&mut self.tally);
+    }
+
     /// Lets go of what a reading that has been committed expires.
     pub(crate) fn expire(&mut self, reading: &Reading) {
         let end = self.marker().next_offset;
@@ -103,7 +112,7 @@ impl Shelf {
         let dropped_rows = dropped / plan.store.format.entries_per_row();
         self.counted_expired += dropped_rows * plan.store.format.entries_per_row();
         let StoreSize { merged_updates, expired_rows, evicted_rows, .. } =
-            std::mem::take(&mut self.tally);
+            std::mem::take(&mut self.sealed_tally);
         StoreSize {
             merged_updates,
             expired_rows: expired_rows + dropped_rows,

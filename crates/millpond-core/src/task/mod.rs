@@ -175,7 +175,7 @@ impl Task {
             }));
         }
         for store in self.stores.iter_mut().flatten() {
-            store.bytes.seal(wall_ms);
+            store.seal_rows(wall_ms);
         }
         self.sealed_positions.clear();
         self.sealed_positions.extend(self.inputs.iter().map(Input::position));
