@@ -18,8 +18,8 @@ struct Arguments {
     #[arg(long)]
     input: String,
     /// The second input, of the workloads that have one.
-    #[arg(long)]
-    side: Option<String>,
+    #[arg(long, default_value = "side")]
+    side: String,
     #[arg(long)]
     output: String,
     /// `exactly-once` or `at-least-once`.
@@ -49,7 +49,27 @@ enum Workload {
     Window,
     /// Drops the records whose key was let through in the last half hour.
     Dedup,
+    /// Joins orders with a table of customers.
+    Enrich,
+    /// Joins two streams within ten seconds.
+    Join,
 }
+
+#[derive(Serialize, Deserialize)]
+struct Customer {
+    name: String,
+    region: String,
+}
+default_codec!(Customer => Json);
+
+#[derive(Serialize, Deserialize)]
+struct Enriched {
+    id: i64,
+    name: String,
+    region: String,
+    amount: i64,
+}
+default_codec!(Enriched => Json);
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Order {
@@ -63,7 +83,7 @@ default_codec!(Order => Json);
 
 fn main() -> millpond::Result<()> {
     let arguments = Arguments::parse();
-    let topology = topology(arguments.workload, arguments.input, arguments.output);
+    let topology = topology(arguments.workload, arguments.input, arguments.side, arguments.output);
     let config = Config::from_env()?
         .bootstrap_servers(arguments.bootstrap)
         .set("processing.guarantee", &arguments.guarantee)?
@@ -75,7 +95,7 @@ fn main() -> millpond::Result<()> {
     App::new(arguments.app_id, topology, config).run()
 }
 
-fn topology(workload: Workload, input: String, output: String) -> Topology {
+fn topology(workload: Workload, input: String, side: String, output: String) -> Topology {
     let topology = Topology::new();
     match workload {
         Workload::Route => topology
@@ -106,6 +126,28 @@ fn topology(workload: Workload, input: String, output: String) -> Topology {
             .stream(Topic::<String, Vec<u8>>::named(input))
             .dedup("seen", minutes(30))
             .to(output),
+        Workload::Enrich => {
+            let customers = topology.table(Topic::<String, Customer>::named(side), "customers");
+            topology
+                .stream(Topic::<String, Order>::named(input))
+                .join(
+                    customers.loaded_first(),
+                    |Order { id, amount, .. }, Customer { name, region }| Enriched {
+                        id,
+                        name,
+                        region,
+                        amount,
+                    },
+                )
+                .to(output);
+        }
+        Workload::Join => {
+            let [left, right] =
+                [input, side].map(|it| topology.stream(Topic::<String, String>::named(it)));
+            let window = JoinWindow::within(seconds(10)).grace(minutes(1));
+            left.join_within(right, "pairs", window, |left, right| format!("{left}|{right}"))
+                .to(output);
+        }
     }
     topology
 }

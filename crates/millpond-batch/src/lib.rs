@@ -24,13 +24,13 @@ mod header;
 mod partitioner;
 mod pool;
 mod record;
-mod varint;
+pub mod varint;
 
 pub use batch::{Batch, Control};
 pub use builder::{BatchBuilder, NewRecord, UnsentBatch};
 pub use compression::{Compression, MAX_INFLATED_BYTES};
 pub use error::BatchError;
 pub use header::{HEADER_BYTES, Header, ProducerStamp};
-pub use partitioner::{murmur2, partition_for_key};
+pub use partitioner::{librdkafka_partition_for_key, murmur2, partition_for_key};
 pub use pool::{BufferPool, PooledBuffer};
 pub use record::{Record, RecordHeaders, Records};

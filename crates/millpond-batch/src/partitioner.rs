@@ -1,4 +1,4 @@
-//! Where Java's producer puts a key.
+//! Where producers put a key.
 
 /// The partition that Java's default partitioner picks for `key`.
 ///
@@ -12,6 +12,18 @@
 pub fn partition_for_key(key: &[u8], partitions: i32) -> i32 {
     // Java masks the sign away; an absolute value would give other partitions.
     (murmur2(key) & i32::MAX) % partitions
+}
+
+/// The partition that librdkafka's default partitioner picks for a key that is not empty.
+///
+/// ```
+/// assert_eq!(millpond_batch::librdkafka_partition_for_key(b"123456789", 1000), 262); // 0xcbf43926
+/// ```
+///
+/// # Panics
+/// If `partitions` is zero.
+pub fn librdkafka_partition_for_key(key: &[u8], partitions: i32) -> i32 {
+    (crc_fast::crc32_iso_hdlc(key) % partitions.unsigned_abs()) as i32
 }
 
 /// 32-bit MurmurHash2 with Kafka's seed.

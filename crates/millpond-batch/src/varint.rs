@@ -35,8 +35,14 @@ pub(crate) fn write(out: &mut &mut [u8], value: i64) {
     claim(out, 1)[0] = bits as u8;
 }
 
+/// Appends a varint.
+pub fn push(out: &mut Vec<u8>, value: i64) {
+    append(out, len(value), |out| write(out, value));
+}
+
+/// Takes a varint off the front of `input`.
 #[inline(always)]
-pub(crate) fn read(input: &mut &[u8]) -> Option<i64> {
+pub fn read(input: &mut &[u8]) -> Option<i64> {
     let (bits, rest) = match **input {
         [low @ ..0x80, ref rest @ ..] => (u64::from(low), rest),
         [low, high @ ..0x80, ref rest @ ..] => (u64::from(low & 0x7f) | u64::from(high) << 7, rest),

@@ -117,6 +117,14 @@ pub enum TaskError {
     )]
     NoSuchTopic { record: RecordId, topic: String },
 
+    #[error(
+        "the joined topics `{}` and `{}` place their keys differently, so the join would miss: \
+         {evidence}. Java and librdkafka hash keys differently by default. Make their producers \
+         agree, or say how one does it with `Topic::partitioner`, and `repartition` the other",
+        topics[0], topics[1]
+    )]
+    Misplaced { topics: [Arc<str>; 2], evidence: String },
+
     #[error("{record} cannot be read: {cause}")]
     CorruptBatch { record: RecordId, cause: BatchError },
 
@@ -150,6 +158,7 @@ impl TaskError {
             | Self::NoSuchTopic { .. } => true,
             Self::CorruptBatch { .. }
             | Self::UndecodableState { .. }
+            | Self::Misplaced { .. }
             | Self::Panicked { .. }
             | Self::State(_)
             | Self::Outlet(_) => false,

@@ -7,7 +7,9 @@
 
 pub mod epoch;
 mod error;
+mod join;
 mod operator;
+mod partitioner;
 pub mod plan;
 pub mod processor;
 mod sized;
@@ -19,9 +21,11 @@ mod topology;
 
 pub use error::{ErrorPolicy, RecordId, TaskError, TopologyError};
 pub use millpond_codec::{Session, Windowed};
+pub use partitioner::Partitioner;
 pub use time::{Clock, days, hours, millis, minutes, seconds};
 pub use topology::{
-    Cogrouped, Dedup, Deduplicated, Emit, Grouped, Hopping, NameOr, Processor, Repartition,
-    Sessions, Sliding, Split, Store, Stream, Table, Topic, Topology, Tumbling, WindowedGroups,
+    Cogrouped, Dedup, Deduplicated, Emit, ForeignKeyNames, GlobalTable, Grouped, GroupedTable,
+    Hopping, JoinStores, JoinWindow, JoinedTable, NameOr, Processor, Repartition, Sessions,
+    Sliding, Split, Store, Stream, Table, TableOrder, Topic, Topology, Tumbling, WindowedGroups,
     Windows,
 };

@@ -59,20 +59,26 @@ impl Backing {
 
     #[inline]
     pub(crate) fn get(&mut self, key: &[u8]) -> Result<Option<&[u8]>> {
+        let mut value = std::mem::take(&mut self.value);
+        value.clear();
+        let found = self.read(key, &mut value);
+        self.value = value;
+        Ok(found?.then_some(self.value.as_slice()))
+    }
+
+    #[inline]
+    pub(crate) fn read(&self, key: &[u8], value: &mut Vec<u8>) -> Result<bool> {
         if self.is_empty() {
-            return Ok(None);
+            return Ok(false);
         }
-        self.value.clear();
-        for frozen in self.frozen.iter().map_while(Weak::upgrade) {
+        for frozen in self.frozen() {
             if let Some(change) = frozen.buffer.get(key) {
-                self.value.extend_from_slice(change.value.unwrap_or_default());
-                return Ok(change.value.map(|_| self.value.as_slice()));
+                return Ok(change.value.inspect(|found| value.extend_from_slice(found)).is_some());
             }
         }
         // A buffer that is gone is in the tree, unless it was discarded after a failure.
         self.check()?;
-        let found = self.leased.tree.get(key, &mut self.value).inspect_err(|e| self.note(e))?;
-        Ok(found.then_some(self.value.as_slice()))
+        self.leased.tree.get(key, value).inspect_err(|error| self.note(error))
     }
 
     /// The frozen buffers, newest first, and the tree's entries in `range`.

@@ -107,6 +107,23 @@ impl Store {
         }
     }
 
+    /// Appends the value of `key` to `value`, and says whether there is one. Unlike
+    /// [`get`](Self::get), many threads can call it at once.
+    ///
+    /// # Panics
+    /// If there has been a write since the last [`seal`](Self::seal).
+    pub fn read(&self, key: &[u8], value: &mut Vec<u8>) -> Result<bool> {
+        assert!(!self.has_unsealed_writes, "store {} is shared before it is sealed", self.id);
+        self.check(key)?;
+        match (self.buffer.get(key), self.backing()) {
+            (Some(change), _) => {
+                Ok(change.value.inspect(|it| value.extend_from_slice(it)).is_some())
+            }
+            (None, Some(backing)) => backing.read(key, value),
+            (None, None) => Ok(false),
+        }
+    }
+
     /// Sets the value of `key`. Either may be empty. An error leaves the store as it was.
     pub fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
         self.check(key)?;

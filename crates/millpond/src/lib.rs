@@ -21,6 +21,7 @@
 //! | To | See |
 //! |---|---|
 //! | Describe the processing | [`Topology`], [`Stream`], [`Grouped`], [`Table`] |
+//! | Join | [`Stream::join`], [`Stream::join_within`], [`Table::join`], [`Table::join_on`], [`GlobalTable`] |
 //! | Go by time | [`Windows`], [`Sessions`], [`Dedup`], [`Store::time_to_live`] |
 //! | Write a step of your own, with stores and timers | [`processor`] |
 //! | Name topics and stores | [`Topic`], [`Store`], [`Repartition`] |
@@ -48,10 +49,11 @@ pub use millpond_core::store::StoreSize;
 pub use millpond_core::task::TaskId;
 pub use millpond_core::time::TimeHold;
 pub use millpond_core::{
-    Clock, Cogrouped, Dedup, Deduplicated, Emit, ErrorPolicy, Grouped, Hopping, NameOr, Processor,
-    RecordId, Repartition, Session, Sessions, Sliding, Split, Store, Stream, Table, Topic,
-    Topology, TopologyError, Tumbling, Windowed, WindowedGroups, Windows, days, hours, millis,
-    minutes, processor, seconds, testing,
+    Clock, Cogrouped, Dedup, Deduplicated, Emit, ErrorPolicy, ForeignKeyNames, GlobalTable,
+    Grouped, GroupedTable, Hopping, JoinStores, JoinWindow, JoinedTable, NameOr, Partitioner,
+    Processor, RecordId, Repartition, Session, Sessions, Sliding, Split, Store, Stream, Table,
+    TableOrder, Topic, Topology, TopologyError, Tumbling, Windowed, WindowedGroups, Windows, days,
+    hours, millis, minutes, processor, seconds, testing,
 };
 
 /// What most programs need.
@@ -59,8 +61,8 @@ pub mod prelude {
     pub use crate::codec::Json;
     pub use crate::processor::{Failure, SessionStore, Timers, WindowStore};
     pub use crate::{
-        App, Clock, Config, Dedup, Emit, Hopping, Repartition, Session, Sessions, Sliding, Store,
-        Stream, Table, Topic, Topology, Tumbling, Windowed, days, default_codec, hours, millis,
-        minutes, seconds,
+        App, Clock, Config, Dedup, Emit, Hopping, JoinWindow, Partitioner, Repartition, Session,
+        Sessions, Sliding, Store, Stream, Table, Topic, Topology, Tumbling, Windowed, days,
+        default_codec, hours, millis, minutes, seconds,
     };
 }

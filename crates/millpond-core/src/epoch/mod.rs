@@ -1,6 +1,7 @@
 //! The work that a worker's tasks have done since its last seal.
 
 mod output;
+mod placement;
 
 use std::ops::AddAssign;
 use std::sync::Arc;
@@ -10,9 +11,11 @@ use std::time::Duration;
 use millpond_batch::BufferPool;
 use output::Output;
 pub use output::{Outlet, PartitionBatches, TopicShape};
+use placement::Placements;
 
 use crate::error::Outcome;
 use crate::plan::Plan;
+use crate::store::Globals;
 use crate::time::span_ms;
 use crate::{ErrorPolicy, RecordId, TaskError};
 
@@ -40,7 +43,7 @@ pub struct Counts {
     pub processed: u64,
     /// Records, outputs and updates left out under [`ErrorPolicy::Skip`].
     pub skipped: u64,
-    /// Records that an aggregation left out for their null key or value.
+    /// Records that a keyed step left out for their null key or value.
     pub dropped_nulls: u64,
     /// Updates that shared a changelog record with an earlier one.
     pub merged_updates: u64,
@@ -48,6 +51,8 @@ pub struct Counts {
     pub late: u64,
     /// Records that deduplication held to be duplicates.
     pub duplicates: u64,
+    /// Records and rows for which a join found no partner. An inner join of streams counts none.
+    pub misses: u64,
 }
 
 impl AddAssign for Counts {
@@ -58,6 +63,7 @@ impl AddAssign for Counts {
         self.merged_updates += more.merged_updates;
         self.late += more.late;
         self.duplicates += more.duplicates;
+        self.misses += more.misses;
     }
 }
 
@@ -117,6 +123,8 @@ pub struct Epoch {
     settings: EpochSettings,
     pub(crate) update_checks: UpdateChecks,
     pub(crate) output: Output,
+    pub(crate) globals: Globals,
+    pub(crate) placements: Placements,
     pub(crate) scratch: Scratch,
     pub(crate) probe: Arc<StepProbe>,
     pub(crate) counts: Counts,
@@ -138,7 +146,7 @@ pub struct Sealed {
 impl Epoch {
     /// The first epoch of a worker.
     pub fn new(
-        plan: Arc<Plan>,
+        (plan, globals): (Arc<Plan>, Globals),
         settings: EpochSettings,
         pool: BufferPool,
         outlet: Box<dyn Outlet>,
@@ -155,6 +163,8 @@ impl Epoch {
             settings,
             update_checks,
             output,
+            globals,
+            placements: Placements::default(),
             scratch: Scratch::default(),
             probe: Arc::default(),
             counts: Counts::default(),

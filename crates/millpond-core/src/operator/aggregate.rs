@@ -9,7 +9,7 @@ use millpond_codec::Codec;
 
 use super::{Next, Step, StepId};
 use crate::error::Outcome;
-use crate::store::CachedTable;
+use crate::store::{CachedTable, TypedStore, WrittenTable};
 use crate::task::Context;
 
 /// Adds the record to a row's value. It is told when this is the last row to get it.
@@ -66,9 +66,38 @@ where
     }
 }
 
-impl<K: Send + 'static, A: Send + 'static> Fold<K, A> for CachedTable<K, A> {
+/// Rows that are found by key alone.
+pub(crate) enum Rows<K, A> {
+    Cached(Arc<CachedTable<K, A>>),
+    Written(Arc<WrittenTable<K, A>>),
+}
+
+impl<K: Send + 'static, A: Send + 'static> Rows<K, A> {
+    #[inline]
+    pub(crate) fn store(&self) -> &Arc<TypedStore<K, A>> {
+        match self {
+            Self::Cached(table) => &table.0,
+            Self::Written(table) => &table.0,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn update(
+        &self,
+        cx: &mut Context<'_>,
+        key: K,
+        change: impl FnOnce(&mut Option<A>),
+    ) -> Outcome {
+        match self {
+            Self::Cached(table) => table.update(cx, key, change),
+            Self::Written(table) => table.update(cx, key, change),
+        }
+    }
+}
+
+impl<K: Send + 'static, A: Send + 'static> Fold<K, A> for Rows<K, A> {
     fn step(&self) -> StepId {
-        self.0.step
+        self.store().step
     }
 
     fn fold(&self, cx: &mut Context<'_>, key: K, add: Add<'_, A>) -> Outcome<Option<K>> {

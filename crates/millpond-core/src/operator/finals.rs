@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::Update;
 use crate::error::Outcome;
 use crate::store::{CachedTable, Flush, TypedStore};
 use crate::task::{Context, Origin};
@@ -36,6 +37,6 @@ impl<K: Send + 'static, A: Send + 'static> Alarm for Finals<K, A> {
 
         cx.origin = Origin::of_clock(window.timestamp);
         let (key, value) = self.rows.decode(cx.partition, &window.key, &window.value)?;
-        self.rows.subscribers.finals.show(cx, &key, Some(&value))
+        self.rows.subscribers.finals.show(cx, &key, Update::to(Some(&value)))
     }
 }

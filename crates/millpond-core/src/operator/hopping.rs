@@ -4,13 +4,12 @@ use std::sync::Arc;
 
 use millpond_codec::{Codec, Windowed};
 
-use super::{Add, Fold, StepId};
+use super::{Add, Fold, Rows, StepId};
 use crate::error::Outcome;
-use crate::store::CachedTable;
 use crate::task::Context;
 
 pub(crate) struct HoppingWindows<K, A> {
-    pub(crate) table: Arc<CachedTable<Windowed<K>, A>>,
+    pub(crate) table: Rows<Windowed<K>, A>,
     /// Only asked which keys are absent.
     pub(crate) keys: Arc<dyn Codec<K>>,
     pub(crate) size: i64,
@@ -19,7 +18,7 @@ pub(crate) struct HoppingWindows<K, A> {
 
 impl<K: Clone + Send + 'static, A: Send + 'static> Fold<K, A> for HoppingWindows<K, A> {
     fn step(&self) -> StepId {
-        self.table.0.step
+        self.table.store().step
     }
 
     fn fold(&self, cx: &mut Context<'_>, key: K, add: Add<'_, A>) -> Outcome<Option<K>> {
@@ -27,7 +26,7 @@ impl<K: Clone + Send + 'static, A: Send + 'static> Fold<K, A> for HoppingWindows
             cx.drop_null();
             return Ok(None);
         }
-        let (store, advance) = (&self.table.0.bytes, self.advance);
+        let (store, advance) = (&self.table.store().bytes, self.advance);
         let time = store.observe(cx)?;
         let first_from = |start: i64| start.max(0).saturating_add(advance - 1) / advance * advance;
         let (last, open_from) = (time - time % advance, store.open_from(cx));
@@ -36,7 +35,7 @@ impl<K: Clone + Send + 'static, A: Send + 'static> Fold<K, A> for HoppingWindows
         if is_late {
             start = first_from(open_from);
         }
-        if start <= last && !self.table.0.subscribers.finals.is_empty() {
+        if start <= last && !self.table.store().subscribers.finals.is_empty() {
             let due_at = store.due_at(cx, start);
             store.timeline(cx).ring_by(due_at);
         }

@@ -2,10 +2,14 @@
 
 mod aggregate;
 mod dedup;
+mod derived;
 mod expiry;
 mod finals;
 mod fork;
+mod held;
 mod hopping;
+mod lookup;
+mod regroup;
 mod sessions;
 mod sink;
 mod sliding;
@@ -13,24 +17,30 @@ mod source;
 mod split;
 mod subscribers;
 mod suppress;
+mod table_source;
 mod to_stream;
 mod transform;
 
 use std::sync::Arc;
 
-pub(crate) use aggregate::{Add, Aggregate, Fold};
+pub(crate) use aggregate::{Add, Aggregate, Fold, Rows};
 pub(crate) use dedup::Deduplicate;
-pub(crate) use expiry::{ExpiringTable, Sweep, quiet_sweep};
+pub(crate) use derived::{Filtered, Keep, Map, Mapped};
+pub(crate) use expiry::{Sweep, expiry_sweep, quiet_sweep};
 pub(crate) use finals::Finals;
 pub(crate) use fork::{Fork, Forker};
+pub(crate) use held::Held;
 pub(crate) use hopping::HoppingWindows;
+pub(crate) use lookup::{Found, Lookup, StoreLookup};
+pub(crate) use regroup::{Delta, DeltaCodec, Regroup};
 pub(crate) use sessions::{Merge, SessionWindows};
 pub(crate) use sink::{NullKeys, RoutedSink, Sink};
 pub(crate) use sliding::SlidingWindows;
 pub(crate) use source::{Decode, Source};
 pub(crate) use split::{Branch, FirstMatch};
-pub(crate) use subscribers::{Observer, Subscriber, Subscribers};
+pub(crate) use subscribers::{Observer, Observers, Subscriber, Subscribers, Update};
 pub(crate) use suppress::Suppress;
+pub(crate) use table_source::{ReadRow, RowReader, TableSource, Upsert};
 pub(crate) use to_stream::ToStream;
 pub(crate) use transform::Transform;
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use millpond_codec::{Codec, Session};
 
-use super::{Add, Fold, StepId};
+use super::{Add, Fold, StepId, Update};
 use crate::error::Outcome;
 use crate::store::{End, Scratch, Slot, Span, TypedStore, Write};
 use crate::task::Context;
@@ -62,8 +62,8 @@ impl<K: 'static, A: 'static> Fold<K, A> for SessionWindows<K, A> {
             }
             old = Some(&value[..]);
             // Java retracts a session even if its bounds stay, unless it is a single instant.
-            if start != end {
-                rows.subscribers.updated(cx, &key, None, *end, false)?;
+            if start != end && !rows.subscribers.want_old() {
+                rows.subscribers.updated(cx, &key, Update::to(None), *end, false)?;
             }
         }
         (key.start, key.end) = (start, end);

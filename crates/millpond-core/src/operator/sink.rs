@@ -1,17 +1,17 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use millpond_batch::{NewRecord, RecordHeaders, partition_for_key};
+use millpond_batch::{NewRecord, RecordHeaders};
 use millpond_codec::{Codec, CodecError, Encoded, Headers, Part};
 use parking_lot::RwLock;
 
-use super::{Observer, Step, StepId};
+use super::{Observer, Step, StepId, Update};
 use crate::error::Outcome;
 use crate::plan::{OutputId, Wiring};
 use crate::task::Context;
 use crate::topology::graph::TopicRef;
 use crate::topology::{BoundCodecs, Codecs};
-use crate::{TaskError, TopologyError};
+use crate::{Partitioner, TaskError, Topic, TopologyError};
 
 /// Input offsets that share a partition when their output has no key to choose one by.
 const KEYLESS_RUN: i64 = 256;
@@ -26,7 +26,10 @@ pub(crate) enum NullKeys {
 /// Writes to one topic.
 pub(crate) struct Sink<K, V> {
     step: StepId,
-    target: Target,
+    output: OutputId,
+    null_keys: NullKeys,
+    window_bytes: usize,
+    partitioner: Partitioner,
     codecs: BoundCodecs<K, V>,
     /// Whether the topic leads to a step that goes by event time.
     is_timed: bool,
@@ -34,49 +37,72 @@ pub(crate) struct Sink<K, V> {
 }
 
 #[derive(Clone, Copy)]
-struct Target {
+struct Target<'a> {
     output: OutputId,
     null_keys: NullKeys,
     /// The bytes at the end of a key that have no say in its partition.
     window_bytes: usize,
+    partitioner: &'a Partitioner,
+    /// Overrides the partitioner, if the topic has such a partition.
+    partition: Option<i32>,
 }
 
-impl<K: 'static, V> Sink<K, V> {
+impl<K: 'static, V: 'static> Sink<K, V> {
     pub(crate) fn wire(
         wiring: &mut Wiring<'_>,
         topic: &TopicRef,
-        codecs: &Codecs<K, V>,
+        (codecs, partitioner): (&Codecs<K, V>, Option<&Partitioner>),
         null_keys: NullKeys,
     ) -> Result<Self, TopologyError> {
-        let name = wiring.topic_name(topic);
-        let codecs = wiring.bind(codecs, &name)?;
-        let is_repartition = matches!(topic, TopicRef::Repartition { .. });
+        let (codecs, is_repartition) = (wiring.bind_topic(codecs, topic)?, !topic.is_users());
         let window_bytes = if is_repartition { 0 } else { codecs.key.window_bytes() };
-        let target = Target { output: wiring.output(&name), null_keys, window_bytes };
-        let is_timed = wiring.link(topic, target.output);
-        Ok(Self { step: wiring.step(), target, codecs, is_timed, is_repartition })
+        let partitioner = partitioner.or(wiring.partitioner_of(topic)).cloned().unwrap_or_default();
+        let (step, output) = (wiring.step(), wiring.output(&wiring.topic_name(topic)));
+        let is_timed = wiring.link(topic, output);
+        Ok(Self {
+            step,
+            output,
+            null_keys,
+            window_bytes,
+            partitioner,
+            codecs,
+            is_timed,
+            is_repartition,
+        })
     }
-}
 
-impl<K: 'static, V: 'static> Step<K, V> for Sink<K, V> {
-    fn push(&self, cx: &mut Context<'_>, key: K, value: V) -> Outcome {
-        self.changed(cx, &key, Some(&value))
-    }
-}
-
-impl<K: 'static, V: 'static> Observer<K, V> for Sink<K, V> {
     #[inline]
-    fn changed(&self, cx: &mut Context<'_>, key: &K, value: Option<&V>) -> Outcome {
+    pub(crate) fn send(
+        &self,
+        cx: &mut Context<'_>,
+        key: &K,
+        value: Option<&V>,
+        partition: Option<i32>,
+    ) -> Outcome {
+        let Self { output, null_keys, window_bytes, ref partitioner, .. } = *self;
         cx.enter(self.step);
         if self.is_timed {
             match cx.event_time() {
-                Ok(time) => cx.time.note_written(self.target.output, time, cx.wall_ms),
+                Ok(time) => cx.time.note_written(output, time, cx.wall_ms),
                 // Here the error can still name the user's record, and the broker might refuse it.
                 Err(error) if self.is_repartition => return cx.epoch.tolerate(error),
                 Err(_) => {}
             }
         }
-        send(cx, self.target, &self.codecs, key, value)
+        let target = Target { output, null_keys, window_bytes, partitioner, partition };
+        send(cx, target, &self.codecs, key, value)
+    }
+}
+
+impl<K: 'static, V: 'static> Step<K, V> for Sink<K, V> {
+    fn push(&self, cx: &mut Context<'_>, key: K, value: V) -> Outcome {
+        self.send(cx, &key, Some(&value), None)
+    }
+}
+
+impl<K: 'static, V: 'static> Observer<K, V> for Sink<K, V> {
+    fn changed(&self, cx: &mut Context<'_>, key: &K, update: Update<'_, V>) -> Outcome {
+        self.send(cx, key, update.new, None)
     }
 }
 
@@ -84,13 +110,16 @@ impl<K: 'static, V: 'static> Observer<K, V> for Sink<K, V> {
 pub(crate) struct RoutedSink<K, V, Choose> {
     step: StepId,
     codecs: Codecs<K, V>,
+    partitioner: Partitioner,
     choose: Arc<Choose>,
     bound: RwLock<HashMap<String, Arc<BoundCodecs<K, V>>>>,
 }
 
 impl<K, V, Choose> RoutedSink<K, V, Choose> {
-    pub(crate) fn new(step: StepId, codecs: Codecs<K, V>, choose: Arc<Choose>) -> Self {
-        Self { step, codecs, choose, bound: RwLock::default() }
+    pub(crate) fn new(step: StepId, model: &Topic<K, V>, choose: Arc<Choose>) -> Self {
+        let (codecs, partitioner) =
+            (model.codecs.clone(), model.partitioner.clone().unwrap_or_default());
+        Self { step, codecs, partitioner, choose, bound: RwLock::default() }
     }
 
     fn codecs_for(&self, topic: &str) -> Result<Arc<BoundCodecs<K, V>>, String> {
@@ -117,8 +146,14 @@ where
         };
         match self.codecs_for(topic) {
             Ok(codecs) => {
-                let window_bytes = codecs.key.window_bytes();
-                let target = Target { output, null_keys: NullKeys::Write, window_bytes };
+                let (window_bytes, partitioner) = (codecs.key.window_bytes(), &self.partitioner);
+                let target = Target {
+                    output,
+                    null_keys: NullKeys::Write,
+                    window_bytes,
+                    partitioner,
+                    partition: None,
+                };
                 send(cx, target, &codecs, &key, Some(&value))
             }
             Err(message) => {
@@ -131,7 +166,7 @@ where
 #[inline]
 fn send<K: 'static, V: 'static>(
     cx: &mut Context<'_>,
-    target @ Target { output, null_keys, .. }: Target,
+    target @ Target { output, null_keys, .. }: Target<'_>,
     codecs: &BoundCodecs<K, V>,
     key: &K,
     value: Option<&V>,
@@ -166,8 +201,8 @@ fn encode<T: 'static>(
 }
 
 /// Sends the key and the value that are in the scratch buffers.
-fn send_encoded(cx: &mut Context<'_>, target: Target, key: Encoded, value: Encoded) -> Outcome {
-    let Target { output, window_bytes, .. } = target;
+fn send_encoded(cx: &mut Context<'_>, target: Target<'_>, key: Encoded, value: Encoded) -> Outcome {
+    let Target { output, window_bytes, partitioner, partition, .. } = target;
     let scratch = &mut cx.epoch.scratch;
     let record = NewRecord {
         timestamp: cx.origin.timestamp,
@@ -181,9 +216,12 @@ fn send_encoded(cx: &mut Context<'_>, target: Target, key: Encoded, value: Encod
         },
     };
     let partitions = cx.epoch.output.partitions(output);
-    let partition = match record.key {
-        Some(key) => partition_for_key(&key[..key.len().saturating_sub(window_bytes)], partitions),
-        None => {
+    let partition = match (partition.filter(|it| (0..partitions).contains(it)), record.key) {
+        (Some(partition), _) => partition,
+        (None, Some(key)) => {
+            partitioner.partition(&key[..key.len().saturating_sub(window_bytes)], partitions)
+        }
+        (None, None) => {
             let turn = i64::from(cx.partition) + cx.origin.offset / KEYLESS_RUN;
             turn.rem_euclid(partitions.into()) as i32
         }

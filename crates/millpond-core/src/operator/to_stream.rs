@@ -1,4 +1,4 @@
-use super::{Next, Observer};
+use super::{Next, Observer, Update};
 use crate::error::Outcome;
 use crate::task::Context;
 
@@ -6,7 +6,7 @@ use crate::task::Context;
 pub(crate) struct ToStream<K, V>(pub(crate) Next<K, Option<V>>);
 
 impl<K: Clone, V: Clone> Observer<K, V> for ToStream<K, V> {
-    fn changed(&self, cx: &mut Context<'_>, key: &K, value: Option<&V>) -> Outcome {
-        self.0.push(cx, key.clone(), value.cloned())
+    fn changed(&self, cx: &mut Context<'_>, key: &K, update: Update<'_, V>) -> Outcome {
+        self.0.push(cx, key.clone(), update.new.cloned())
     }
 }

@@ -9,6 +9,9 @@ const POLICY: &str = "cleanup.policy";
 const RETENTION_MS: &str = "retention.ms";
 const RETENTION_BYTES: &str = "retention.bytes";
 const TIMESTAMPS: &str = "message.timestamp.type";
+const COMPACTION_LAG: &str = "min.compaction.lag.ms";
+/// Compaction goes by the wall clock, which event time may be behind. This is Java's allowance.
+const HISTORY_MARGIN_MS: i64 = 86_400_000;
 const UNLIMITED: &str = "-1";
 
 type Settings = BTreeMap<String, String>;
@@ -20,6 +23,8 @@ pub struct ChangelogPolicy {
     wanted: Settings,
     /// For how long rows live, if we trim the changelog.
     retention_ms: Option<i64>,
+    /// For how long earlier versions live.
+    history_ms: Option<i64>,
 }
 
 impl ChangelogPolicy {
@@ -34,17 +39,25 @@ impl ChangelogPolicy {
             }
             // Their keys seldom repeat, or must not be merged.
             Format::Windows(_) | Format::Ids | Format::Ranked(Rank::Timestamp) => "delete",
-            Format::Plain | Format::Ranked(_) => "compact",
+            Format::Plain | Format::Ranked(_) | Format::Versions => "compact",
         };
         let mut wanted = vec![(POLICY, cleanup), (TIMESTAMPS, "CreateTime")];
         if retention_ms.is_some() {
             wanted.extend([(RETENTION_MS, UNLIMITED), (RETENTION_BYTES, UNLIMITED)]);
         }
         let wanted = wanted.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
-        let mut policy = Self { wanted, retention_ms };
+        let mut policy = Self { wanted, retention_ms, history_ms: options.history_ms };
+        if let Some(history_ms) = options.history_ms {
+            policy
+                .wanted
+                .insert(COMPACTION_LAG.into(), (history_ms + HISTORY_MARGIN_MS).to_string());
+        }
         for (name, value) in &options.topic_settings {
             let harm = match name.as_str() {
                 POLICY if !policy.agrees(name, value) => Some("is not what its rows need".into()),
+                COMPACTION_LAG if value.trim().parse().ok() < policy.history_ms => {
+                    Some("would compact away versions that are still needed".into())
+                }
                 _ => policy.harm(name, value),
             };
             if let Some(harm) = harm {

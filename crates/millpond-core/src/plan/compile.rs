@@ -1,13 +1,14 @@
 use std::any::Any;
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::panic::Location;
 use std::sync::Arc;
 
 use super::wiring::Draft;
-use super::{OutputPlan, Plan, SubTopology, Wiring, check_name, names};
+use super::{OutputPlan, Plan, SubTopology, Wiring, check_name, joins, names};
 use crate::TopologyError;
 use crate::time::{Link, Writer};
-use crate::topology::graph::{Graph, Node, NodeId, Role, StoreUse, TopicRef};
+use crate::topology::graph::{GlobalUse, Graph, Node, NodeId, Role, StoreUse, TopicRef};
 
 impl Plan {
     pub(crate) fn compile(graph: &Graph, application_id: &str) -> Result<Self, TopologyError> {
@@ -27,7 +28,9 @@ impl Plan {
         let mut sub_topologies = Vec::new();
         let groups = graph.sub_topologies();
         for nodes in &groups {
-            sub_topologies.push(Arc::new(build(graph, application_id, nodes, &mut outputs)?));
+            let mut sub = build(graph, application_id, nodes, &mut outputs)?;
+            joins::connect(graph, application_id, nodes, &mut sub);
+            sub_topologies.push(Arc::new(sub));
         }
         let mut links = Vec::new();
         for (_, topic) in graph.sinks() {
@@ -35,7 +38,19 @@ impl Plan {
         }
         let describe = |node: &Node| format!("`{}` at {}", node.operator, node.location);
         let steps = graph.nodes.iter().map(describe).collect();
-        Ok(Self { sub_topologies, outputs, links, steps })
+        let globals = graph
+            .globals
+            .iter()
+            .map(|it| (it.build)().map_err(|why| TopologyError::at(it.location, why)));
+        let plan = Self {
+            sub_topologies,
+            outputs,
+            globals: globals.collect::<Result<_, _>>()?,
+            links,
+            steps,
+        };
+        joins::check_waits(graph, application_id, &plan)?;
+        Ok(plan)
     }
 }
 
@@ -84,7 +99,11 @@ fn add_link(
         let sub = groups.iter().position(|nodes| nodes.contains(&sink)).expect("all are grouped");
         writers.push(Writer { sub, fed_by: fed_by.into_iter().map(full_name).collect(), clocks });
     }
-    links.push(Link { topic: full_name(topic), writers });
+    links.push(Link {
+        topic: full_name(topic),
+        leads_to_clock: graph.leads_to_clock(topic),
+        writers,
+    });
 }
 
 /// Every name must be legal, and every internal topic must have one owner.
@@ -92,6 +111,15 @@ fn check_names(graph: &Graph, application_id: &str) -> Result<(), TopologyError>
     let mut names = Names::default();
     for node in &graph.nodes {
         names.take(node, application_id).map_err(|it| TopologyError::at(node.location, it))?;
+    }
+    let mut taken_names: BTreeMap<_, _> =
+        names.stores.into_iter().map(|(it, (node, _))| (it, node.location)).collect();
+    for GlobalUse { name, topic, location, .. } in &graph.globals {
+        let first = taken_names.insert(name.to_ascii_lowercase(), location);
+        check_name("a store", name)
+            .and_then(|()| check_name("a topic", topic))
+            .and_then(|()| first.map_or(Ok(()), |first| Err(taken(name, "store", first))))
+            .map_err(|message| TopologyError::at(location, message))?;
     }
     Ok(())
 }
@@ -117,16 +145,19 @@ impl<'a> Names<'a> {
                 check_name("a store or a repartition", base)?;
                 self.take_topic(node, base, names::topic(application_id, topic), true)
             }
+            Role::Sink(topic @ TopicRef::Exact(base)) => {
+                self.take_topic(node, base, names::topic(application_id, topic), true)
+            }
             Role::Stateful { stores, processor } => {
                 if let Some(name) = processor.as_ref().map(|processor| &processor.name) {
                     check_name("a processor", name)?;
                     if let Some(first) = self.processors.insert(name, node) {
-                        return Err(taken(name, "processor", first));
+                        return Err(taken(name, "processor", first.location));
                     }
                 }
                 stores.iter().try_for_each(|store| self.take_store(node, store, application_id))
             }
-            Role::Source(TopicRef::Repartition { .. }) | Role::Inner | Role::Port => Ok(()),
+            Role::Source(_) | Role::Inner | Role::Port => Ok(()),
         }
     }
 
@@ -149,7 +180,7 @@ impl<'a> Names<'a> {
                     .then_some(())
                     .ok_or(super::declared_differently(name))
             }
-            Some((first, _)) => Err(taken(name, "store", first)),
+            Some((first, _)) => Err(taken(name, "store", first.location)),
         }
     }
 
@@ -179,6 +210,6 @@ impl<'a> Names<'a> {
     }
 }
 
-fn taken(name: &str, kind: &str, first: &Node) -> String {
-    format!("the name `{name}` is taken by the {kind} at {}; choose another", first.location)
+fn taken(name: &str, kind: &str, first: &Location<'_>) -> String {
+    format!("the name `{name}` is taken by the {kind} at {first}; choose another")
 }

@@ -15,12 +15,18 @@ pub struct Layout {
 
 impl Layout {
     /// Fits `plan` to the topics that exist, for which `existing` gives the partition count.
+    /// `is_compacted` says of a topic that it never deletes a key's latest record.
     ///
     /// Fails if one of the user's topics is missing, or if a store would see misplaced keys.
-    pub fn new(plan: &Plan, existing: impl Fn(&str) -> Option<i32>) -> Result<Self, TopologyError> {
+    pub fn new(
+        plan: &Plan,
+        existing: impl Fn(&str) -> Option<i32>,
+        is_compacted: impl Fn(&str) -> bool,
+    ) -> Result<Self, TopologyError> {
         let mut layout = Self { partitions: BTreeMap::new() };
         let read =
             plan.inputs().filter(|input| !input.internal).map(|input| ("input", &input.topic));
+        let read = read.chain(plan.globals.iter().map(|global| ("input", &global.topic)));
         let written = plan.outputs.iter().filter(|output| output.kind == OutputKind::Results);
         for (purpose, topic) in read.chain(written.map(|output| ("output", &output.topic))) {
             let count = existing(topic).filter(|&count| count > 0).ok_or_else(|| {
@@ -32,9 +38,19 @@ impl Layout {
             layout.partitions.insert(Arc::clone(topic), count);
         }
         layout.size_repartitions(plan, &existing)?;
+        plan.sub_topologies
+            .iter()
+            .flat_map(|sub| &sub.joined)
+            .try_for_each(|it| layout.check_join(it))?;
         for store in plan.stores() {
             layout.check_placement(store)?;
-            layout.size_changelog(store, &existing)?;
+            let has_stand_in = store
+                .own_topic
+                .as_ref()
+                .is_some_and(|it| it.may_stand_in && is_compacted(&it.topic));
+            if !has_stand_in || store.changelog.as_deref().and_then(&existing).is_some() {
+                layout.size_changelog(store, &existing)?;
+            }
         }
         Ok(layout)
     }
@@ -42,6 +58,11 @@ impl Layout {
     /// The partition count of a topic of the plan.
     pub fn partitions(&self, topic: &str) -> i32 {
         self.partitions.get(topic).copied().unwrap_or(0)
+    }
+
+    /// Whether a store's changelog is in use. A source table may have its own topic instead.
+    pub fn has_changelog(&self, store: &StorePlan) -> bool {
+        store.changelog.as_ref().is_some_and(|changelog| self.partitions(changelog) > 0)
     }
 
     /// A sub-topology has a task for each partition of its widest input.
@@ -84,7 +105,7 @@ impl Layout {
     }
 
     /// A repartition topic keeps the count that it has or was given. A new one takes that of the
-    /// topics that it shares a store with, or else of the widest sub-topology that writes it.
+    /// topics that it shares a store or a join with, or else of the widest sub-topology that writes it.
     fn size_repartitions(
         &mut self,
         plan: &Plan,
@@ -109,8 +130,9 @@ impl Layout {
             };
         }
         let partners = |topic: &Arc<str>| -> Vec<_> {
-            let shared = plan.stores().filter(|store| store.fed_by.contains(topic));
-            shared.flat_map(|store| &store.fed_by).collect()
+            let joins = plan.sub_topologies.iter().flat_map(|sub| &sub.joined);
+            let groups = plan.stores().map(|store| &store.fed_by).chain(joins);
+            groups.filter(|group| group.contains(topic)).flatten().collect()
         };
         let widest_partner = |layout: &Self, topic| {
             partners(topic).into_iter().map(|other| layout.partitions(other)).max().unwrap_or(0)
@@ -140,9 +162,23 @@ impl Layout {
         rises
     }
 
+    fn mismatch<'t>(&self, topics: &'t [Arc<str>]) -> Option<&'t [Arc<str>; 2]> {
+        topics.array_windows().find(|[a, b]| self.partitions(a) != self.partitions(b))
+    }
+
+    fn check_join(&self, topics: &[Arc<str>]) -> Result<(), TopologyError> {
+        let Some([one, other]) = self.mismatch(topics) else { return Ok(()) };
+        Err(TopologyError::new(format!(
+            "`{one}`, with {} partitions, is joined with `{other}`, which has {}, so equal keys would \
+             not meet. Put one side through a `repartition` with a new name, which takes the other's \
+             count; for a table, repartition its stream before `to_table`",
+            self.partitions(one),
+            self.partitions(other),
+        )))
+    }
+
     fn check_placement(&self, store: &StorePlan) -> Result<(), TopologyError> {
-        let differ = |[a, b]: &&[Arc<str>; 2]| self.partitions(a) != self.partitions(b);
-        let Some([one, other]) = store.fed_by.array_windows().find(differ) else { return Ok(()) };
+        let Some([one, other]) = self.mismatch(&store.fed_by) else { return Ok(()) };
         Err(TopologyError::new(format!(
             "store `{}` is fed by `{one}`, with {} partitions, and by `{other}`, with {}, so one key \
              would be counted in two places. Add `repartition(name)` after they are merged",

@@ -2,6 +2,7 @@
 
 mod changelog;
 mod compile;
+mod joins;
 mod layout;
 mod names;
 mod stores;
@@ -17,13 +18,14 @@ pub use layout::Layout;
 use millpond_state::{Residence, StoreId};
 pub use names::check_name;
 pub(crate) use names::punctuation_clock;
+pub use stores::OwnTopic;
 pub(crate) use stores::Timing;
 pub(crate) use wiring::Wiring;
 
-use crate::Clock;
 use crate::operator::Decode;
-use crate::store::{Flush, LoggedStore};
+use crate::store::{Flush, GlobalPlan, LoggedStore};
 use crate::time::{Link, TimelinePlan};
+use crate::{Clock, Partitioner};
 
 /// An index into [`Plan::outputs`].
 pub(crate) type OutputId = usize;
@@ -36,6 +38,8 @@ pub struct Plan {
     pub sub_topologies: Vec<Arc<SubTopology>>,
     /// Every topic that is written under a fixed name.
     pub outputs: Vec<OutputPlan>,
+    /// The tables that each instance has whole.
+    pub globals: Vec<GlobalPlan>,
     /// Upstream first.
     pub(crate) links: Vec<Link>,
     /// Each step's operator and source line.
@@ -87,8 +91,10 @@ pub struct SubTopology {
     pub(crate) outputs: Vec<OutputId>,
     /// Its clocks, downstream first.
     pub(crate) timelines: Vec<TimelinePlan>,
-    /// Those of its outputs that are one of the plan's links.
+    /// Those of its outputs that are links, and lead to a clock.
     pub(crate) links: Vec<(OutputId, Arc<str>)>,
+    /// The topics that meet in each of its joins.
+    pub(crate) joined: Vec<Vec<Arc<str>>>,
 }
 
 /// A topic that is read.
@@ -97,6 +103,14 @@ pub struct InputPlan {
     pub topic: Arc<str>,
     /// Whether it is a repartition topic, which the application owns.
     pub internal: bool,
+    /// Whether a table is read from it, which needs all of it.
+    pub is_table: bool,
+    /// How its keys are placed.
+    pub partitioner: Partitioner,
+    /// The topics that it is joined with by its own keys.
+    pub(crate) partners: Vec<Arc<str>>,
+    /// The inputs of the tables that are loaded first, as indexes into the sub-topology's.
+    pub(crate) waits_for: Vec<usize>,
     /// Whether it is one of the plan's links.
     pub(crate) is_link: bool,
     pub(crate) fixed_partitions: Option<i32>,
@@ -113,8 +127,10 @@ pub struct StorePlan {
     pub residence: Residence,
     /// What it asks of its changelog's settings.
     pub policy: ChangelogPolicy,
+    /// The topic that it is the table of, if it is one.
+    pub own_topic: Option<OwnTopic>,
     /// The topics whose records reach it, which must place keys alike.
-    pub(crate) fed_by: Vec<Arc<str>>,
+    pub fed_by: Vec<Arc<str>>,
     pub(crate) store: LoggedStore,
     pub(crate) timing: Option<Timing>,
     /// Its [`TypedStore`](crate::store::TypedStore).

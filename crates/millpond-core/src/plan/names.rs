@@ -19,7 +19,9 @@ pub fn check_name(what: &str, name: &str) -> Result<(), String> {
 pub(super) fn topic(application_id: &str, topic: &TopicRef) -> String {
     match topic {
         TopicRef::User(name) => name.clone(),
-        TopicRef::Repartition { .. } => format!("{application_id}-{}", topic.short_name()),
+        TopicRef::Repartition { .. } | TopicRef::Exact(_) => {
+            format!("{application_id}-{}", topic.short_name())
+        }
     }
 }
 

@@ -3,14 +3,16 @@
 use std::any::Any;
 use std::sync::Arc;
 
+use millpond_batch::Record;
 use millpond_state::Residence;
 
 use super::{ChangelogPolicy, StorePlan, Wiring, names};
-use crate::operator::Subscribers;
-use crate::store::{Flush, Format, LoggedStore, Rank, TypedStore};
+use crate::error::Outcome;
+use crate::operator::{RowReader, Subscribers};
+use crate::store::{Flush, Format, Lifetime, LoggedStore, Rank, TypedStore};
 use crate::time::{Alarm, Purpose, TimelinePlan};
 use crate::topology::{BoundCodecs, StoreOptions};
-use crate::{Clock, Store, TopologyError};
+use crate::{Clock, RecordId, Store, TopologyError};
 
 /// How a store's rows go by time. [`TimelinePlan`] explains the fields.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -18,6 +20,7 @@ pub(crate) struct Timing {
     pub(crate) clock: Clock,
     pub(crate) purpose: Purpose,
     pub(crate) due_after: i64,
+    pub(crate) lead: i64,
     pub(crate) keeps_for: Option<i64>,
     /// What the user knows `keeps_for` as.
     pub(crate) retention_ms: Option<i64>,
@@ -26,7 +29,7 @@ pub(crate) struct Timing {
 impl Timing {
     /// Rows are due at their time, and stay until they are deleted.
     pub(crate) fn new(clock: Clock, purpose: Purpose) -> Self {
-        Self { clock, purpose, due_after: 0, keeps_for: None, retention_ms: None }
+        Self { clock, purpose, due_after: 0, lead: 0, keeps_for: None, retention_ms: None }
     }
 
     /// Rows expire when they are `retention_ms` old, with no tombstone.
@@ -35,12 +38,57 @@ impl Timing {
     }
 }
 
+/// Gives a record as the table stores it, or `None` if it has no key.
+type ReadRow =
+    dyn for<'a> Fn(&Record<'a>, &RecordId, i64) -> Outcome<Option<Record<'a>>> + Send + Sync;
+
+/// The topic that a source table reads.
+pub struct OwnTopic {
+    /// Its name.
+    pub topic: Arc<str>,
+    /// Whether the table needs no changelog, if the topic is only ever compacted.
+    pub may_stand_in: bool,
+    pub(crate) read: Box<ReadRow>,
+}
+
+impl OwnTopic {
+    pub(crate) fn new<K: 'static, V: 'static>(
+        topic: Arc<str>,
+        may_stand_in: bool,
+        reader: Arc<RowReader<K, V>>,
+    ) -> Self {
+        let read: Box<ReadRow> = Box::new(move |record, id, wall_ms| {
+            let row = reader.read(record, || id.clone(), wall_ms)?;
+            Ok(row.map(|row| Record {
+                value: row.value_bytes,
+                timestamp: row.timestamp,
+                ..*record
+            }))
+        });
+        Self { topic, may_stand_in, read }
+    }
+}
+
 impl Wiring<'_> {
+    pub(crate) fn changelog_name(&self, store: &str) -> String {
+        names::changelog(self.application_id, store)
+    }
+
+    /// Where a store of the sub-topology is among those of a task.
+    pub(crate) fn store_index(&self, name: &str) -> usize {
+        self.graph.store_among(self.nodes, name).0
+    }
+
+    pub(crate) fn set_own_topic(&mut self, store: &LoggedStore, topic: OwnTopic) {
+        let store = self.draft.stores.get_mut(&store.index).expect("it has been added");
+        store.own_topic = store.changelog.is_some().then_some(topic);
+    }
+
     pub(crate) fn bind_store<K, V>(
         &self,
         store: &Store<K, V>,
     ) -> Result<BoundCodecs<K, V>, TopologyError> {
-        self.bind(&store.codecs, &names::changelog(self.application_id, store.name()))
+        self.bind(&store.codecs, &self.changelog_name(store.name()))
     }
 
     /// Adds one of the stores that the node was declared with, or finds it if it is shared.
@@ -62,7 +110,7 @@ impl Wiring<'_> {
             return Ok(typed);
         }
 
-        let changelog_name = names::changelog(self.application_id, name);
+        let changelog_name = self.changelog_name(name);
         let policy = ChangelogPolicy::new(format, timing.and_then(|it| it.retention_ms), options);
         let policy = policy.map_err(|it| self.mistake(format!("store `{name}` is given {it}")))?;
         let bytes = LoggedStore {
@@ -73,6 +121,11 @@ impl Wiring<'_> {
             format,
             timeline: timing.map(|timing| self.add_timeline(name, timing, Some(index))),
             max_rows: options.max_entries,
+            lifetime: if matches!(format, Format::Ranked(Rank::Deadline { .. } | Rank::LastUse)) {
+                options.lifetime()
+            } else {
+                Lifetime::Unlimited
+            },
         };
         let typed = Arc::new(TypedStore { step: self.step(), bytes, codecs, subscribers });
         let plan = StorePlan {
@@ -80,6 +133,7 @@ impl Wiring<'_> {
             changelog: options.logged.then(|| Arc::clone(&typed.bytes.changelog_name)),
             residence: if options.on_disk { Residence::Disk } else { Residence::Memory },
             policy,
+            own_topic: None,
             fed_by: self.upstream_topics(),
             store: typed.bytes.clone(),
             timing,
@@ -112,10 +166,19 @@ impl Wiring<'_> {
         timing: Timing,
         store: Option<usize>,
     ) -> usize {
-        let Timing { clock, purpose, due_after, keeps_for, .. } = timing;
+        let Timing { clock, purpose, due_after, lead, keeps_for, .. } = timing;
         let (name, fed_by) = (name.to_owned(), self.upstream_topics());
-        let plan =
-            TimelinePlan { name, clock, purpose, due_after, keeps_for, fed_by, store, alarm: None };
+        let plan = TimelinePlan {
+            name,
+            clock,
+            purpose,
+            due_after,
+            lead,
+            keeps_for,
+            fed_by,
+            store,
+            alarm: None,
+        };
         self.draft.timelines.push(plan);
         self.draft.timelines.len() - 1
     }
@@ -134,6 +197,12 @@ impl Wiring<'_> {
 
 fn check_options(options: &StoreOptions, format: Format) -> Result<(), &'static str> {
     match (options.expiry, options.max_entries, format) {
+        _ if options.history_ms.is_some() != format.has_versions() => {
+            Err("cannot be `versioned`; only a table from a topic, a stream or `materialize` can")
+        }
+        (Some(_), _, Format::Versions) | (_, Some(_), Format::Versions) => {
+            Err("is `versioned`, so it takes neither a time to live nor `max_entries`")
+        }
         (Some((_, 0)), ..) => Err("has a time to live of zero; give it at least a millisecond"),
         (_, Some(0), _) => Err("may hold no entries; give `max_entries` at least one"),
         (Some(_), _, Format::Ranked(Rank::Deadline { .. })) => Ok(()),

@@ -3,12 +3,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{InputPlan, OutputId, OutputKind, OutputPlan, StorePlan, SubTopology, names};
-use crate::TopologyError;
 use crate::operator::{Decode, Forker, Next, StepId};
 use crate::store::{Format, Rank};
 use crate::time::{Clocks, MAX_METADATA_BYTES, TimelinePlan};
 use crate::topology::graph::{Graph, Node, NodeId, Role, TopicRef};
 use crate::topology::{BoundCodecs, Codecs};
+use crate::{Partitioner, TopologyError};
 
 /// What a node can ask for while it makes its step.
 pub(crate) struct Wiring<'a> {
@@ -47,7 +47,8 @@ impl Draft {
             return Err(TopologyError::at(location, message));
         }
         let clocks = timelines.iter().map(|timeline| timeline.name.as_str());
-        let bytes = Clocks::max_bytes(clocks, links.values().map(|topic| &**topic));
+        let tables = stores.iter().filter(|it| it.own_topic.is_some()).map(|it| it.name.as_str());
+        let bytes = Clocks::max_bytes(clocks, links.values().map(|topic| &**topic), tables);
         if bytes > MAX_METADATA_BYTES {
             let message = format!(
                 "the {} clocks behind `{name}` can take {bytes} bytes, and an offset's metadata holds \
@@ -60,7 +61,15 @@ impl Draft {
                 None => TopologyError::new(message),
             });
         }
-        Ok(SubTopology { name, inputs, stores, outputs, timelines, links: Vec::from_iter(links) })
+        Ok(SubTopology {
+            name,
+            inputs,
+            stores,
+            outputs,
+            timelines,
+            links: Vec::from_iter(links),
+            joined: Vec::new(),
+        })
     }
 }
 
@@ -77,7 +86,17 @@ impl Wiring<'_> {
         children.map(|child| self.made_by(child)).collect()
     }
 
-    /// What one of the node's children made.
+    /// What the one child of a node made.
+    pub(crate) fn only_child<T: Clone + 'static>(&self) -> T {
+        self.made_by(self.node().children[0])
+    }
+
+    /// Whether another step looks up the rows of the node's store.
+    pub(crate) fn is_read(&self) -> bool {
+        self.node().is_read
+    }
+
+    /// What a later node made.
     pub(crate) fn made_by<T: Clone + 'static>(&self, child: NodeId) -> T {
         let made = self.built[&child].downcast_ref().cloned();
         made.expect("the API gives a child its parent's types")
@@ -111,30 +130,58 @@ impl Wiring<'_> {
         codecs.bind(topic).map_err(|message| self.mistake(message))
     }
 
+    /// A join may have given an internal topic the key codec of its other side.
+    pub(crate) fn bind_topic<K: 'static, V>(
+        &self,
+        codecs: &Codecs<K, V>,
+        topic: &TopicRef,
+    ) -> Result<BoundCodecs<K, V>, TopologyError> {
+        let key =
+            self.graph.key_codec_of(topic).filter(|_| !topic.is_users()).unwrap_or(&codecs.key);
+        self.bind(
+            &Codecs { key: key.clone(), value: codecs.value.clone() },
+            &self.topic_name(topic),
+        )
+    }
+
+    pub(crate) fn partitioner_of(&self, topic: &TopicRef) -> Option<&Partitioner> {
+        self.graph.partitioner_of(topic)
+    }
+
     pub(crate) fn mistake(&self, message: String) -> TopologyError {
         TopologyError::at(self.node().location, message)
     }
 
-    pub(crate) fn add_source(&mut self, topic: &TopicRef, source: Arc<dyn Decode>) {
+    pub(crate) fn add_source(
+        &mut self,
+        topic: &TopicRef,
+        source: Arc<dyn Decode>,
+    ) -> &mut InputPlan {
         let (internal, fixed_partitions) = match topic {
             TopicRef::User(_) => (false, None),
+            TopicRef::Exact(_) => (true, None),
             TopicRef::Repartition { partitions, .. } => (true, *partitions),
         };
         let name = self.topic_name(topic);
         let input = self.draft.inputs.entry(name).or_insert_with_key(|name| InputPlan {
             topic: name.as_str().into(),
             internal,
+            is_table: false,
+            partitioner: self.graph.partitioner_of(topic).cloned().unwrap_or_default(),
+            partners: Vec::new(),
+            waits_for: Vec::new(),
             is_link: self.graph.is_link(topic),
             fixed_partitions,
             sources: Vec::new(),
         });
         input.sources.insert(0, source);
+        input
     }
 
     /// Declares that the node writes `topic`.
     pub(crate) fn output(&mut self, topic: &str) -> OutputId {
-        let kind = match self.node().role {
-            Role::Sink(TopicRef::Repartition { .. }) => OutputKind::Repartition,
+        let kind = match &self.node().role {
+            Role::Sink(topic) if !topic.is_users() => OutputKind::Repartition,
             _ => OutputKind::Results,
         };
         self.add_output(topic, kind)
@@ -142,7 +189,7 @@ impl Wiring<'_> {
 
     /// Says whether an output leads to an event clock, and if so notes that the task writes it.
     pub(crate) fn link(&mut self, topic: &TopicRef, output: OutputId) -> bool {
-        let is_link = self.graph.is_link(topic);
+        let is_link = self.graph.is_link(topic) && self.graph.leads_to_clock(topic);
         if is_link {
             self.draft.links.insert(output, Arc::clone(&self.outputs[output].topic));
         }

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::access::Access;
-use super::entries::{Bounds, local_bounds, starting_with};
+use super::entries::local_bounds;
 use super::{Binder, Done, Entries, Failure, Stores};
 use crate::operator::quiet_sweep;
-use crate::store::{Lifetime, Scratch, Staging, TypedStore, Write};
+use crate::store::{Bounds, Lifetime, Scratch, Staging, TypedStore, Write, starting_with};
 use crate::topology::graph::StoreUse;
 use crate::{Clock, Store, TopologyError};
 
@@ -30,10 +30,9 @@ use crate::{Clock, Store, TopologyError};
 pub struct KeyValues<'a, K, V> {
     access: &'a Access<'a>,
     rows: &'a TypedStore<K, V>,
-    lifetime: Lifetime,
 }
 
-pub struct BoundStore<K, V>(Arc<TypedStore<K, V>>, Lifetime);
+pub struct BoundStore<K, V>(Arc<TypedStore<K, V>>);
 
 impl<K: 'static, V: 'static> Stores for Store<K, V> {
     type Open<'a> = KeyValues<'a, K, V>;
@@ -51,11 +50,11 @@ impl<K: 'static, V: 'static> Stores for Store<K, V> {
             binder.wiring.set_alarm(timeline, quiet_sweep(rows.step, &rows.bytes));
         }
         binder.event_clocks.extend(timeline.filter(|_| lifetime.clock() == Some(Clock::Event)));
-        Ok(BoundStore(rows, lifetime))
+        Ok(BoundStore(rows))
     }
 
     fn open<'a>(bound: &'a Self::Bound, access: &'a Access<'a>) -> Self::Open<'a> {
-        KeyValues { access, rows: &bound.0, lifetime: bound.1 }
+        KeyValues { access, rows: &bound.0 }
     }
 }
 
@@ -65,14 +64,14 @@ impl<'a, K: 'static, V: 'static> KeyValues<'a, K, V> {
         self.access.attempt(|cx| {
             let (store, partition) = (&self.rows.bytes, cx.partition);
             let Some(key) = self.rows.encode_key(cx, key)? else { return Ok(None) };
-            let expired_to = self.lifetime.expired_to(cx, store);
+            let expired_to = self.rows.bytes.lifetime.expired_to(cx, store);
             let row = store.get(cx, &key)?.filter(|row| row.rank > expired_to);
             let Some(row) = row else { return Ok(None) };
             let value = self.rows.decode_value(partition, &key, row.value)?;
             // A use is logged like a write, so that a restored store evicts the same rows.
-            if self.lifetime == Lifetime::WhileUsed {
+            if self.rows.bytes.lifetime == Lifetime::WhileUsed {
                 let (bytes, timestamp) = (Scratch::of([row.value]), row.timestamp);
-                let rank = self.lifetime.rank_of_write(cx, store, timestamp, None);
+                let rank = self.rows.bytes.lifetime.rank_of_write(cx, store, timestamp, None);
                 let write = Write::new(&key, Some(&bytes), timestamp).ranked(rank);
                 store.stage(cx, &write, Staging::BLIND)?;
             }
@@ -92,7 +91,7 @@ impl<'a, K: 'static, V: 'static> KeyValues<'a, K, V> {
     pub fn put_for(&self, key: &K, value: &V, ttl: Duration) -> Done {
         let name = &self.rows.bytes.name;
         assert!(
-            self.lifetime.clock().is_some(),
+            self.rows.bytes.lifetime.clock().is_some(),
             "store `{name}` needs `expiring_by` for `put_for`"
         );
         self.write(key, Some(value), Some(ttl))
@@ -137,13 +136,10 @@ impl<'a, K: 'static, V: 'static> KeyValues<'a, K, V> {
 
     fn scan(&self, bounds: Bounds) -> Entries<'a, (K, V)> {
         let rows = self.rows;
-        let expired_to = self.lifetime.expired_to(&mut self.access.cx.borrow_mut(), &rows.bytes);
-        Entries::new(
-            (self.access, &rows.bytes),
-            bounds,
-            move |_, row| row.rank > expired_to,
-            move |partition, key, value| rows.decode(partition, key, value),
-        )
+        let is_live = rows.bytes.liveness(&mut self.access.cx.borrow_mut());
+        Entries::new((self.access, &rows.bytes), bounds, is_live, move |partition, key, value| {
+            rows.decode(partition, key, value)
+        })
     }
 
     fn write(&self, key: &K, value: Option<&V>, ttl: Option<Duration>) -> Done {
@@ -152,7 +148,12 @@ impl<'a, K: 'static, V: 'static> KeyValues<'a, K, V> {
                 cx.drop_null();
                 return Ok(());
             };
-            let rank = self.lifetime.rank_of_write(cx, &self.rows.bytes, cx.origin.timestamp, ttl);
+            let rank = self.rows.bytes.lifetime.rank_of_write(
+                cx,
+                &self.rows.bytes,
+                cx.origin.timestamp,
+                ttl,
+            );
             self.rows.put(cx, &key, value, rank)
         })
     }

@@ -10,6 +10,7 @@
 //! | [`WindowStore`] | [`WindowValues`] |
 //! | [`SessionStore`] | [`SessionValues`] |
 //! | [`Timers`] | [`KeyTimers`] |
+//! | [`GlobalTable`](crate::GlobalTable) | [`GlobalValues`] |
 //! | `()`, or a tuple of these | The same tuple |
 //!
 //! Processors that declare a store under the same name share it. Writes are committed with the
@@ -19,6 +20,7 @@
 
 mod access;
 mod entries;
+mod global;
 mod key_value;
 mod out;
 pub(crate) mod running;
@@ -28,6 +30,7 @@ mod windowed;
 
 pub use access::{Done, Failure};
 pub use entries::Entries;
+pub use global::GlobalValues;
 pub use key_value::KeyValues;
 pub(crate) use out::Outputs;
 pub use out::{Info, Out, Output, ValueOut};

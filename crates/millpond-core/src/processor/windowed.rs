@@ -8,10 +8,13 @@ use std::time::Duration;
 use millpond_codec::{Codec, Session, SessionKey, Windowed, WindowedKey};
 
 use super::access::Access;
-use super::entries::{Bounds, local_bounds, starting_with};
+use super::entries::local_bounds;
 use super::{Binder, Done, Entries, Failure, Stores};
 use crate::plan::Timing;
-use crate::store::{Format, Kind, LoggedWindowKey, Order, Scratch, Slot, TypedStore, WindowFormat};
+use crate::store::{
+    Bounds, Format, Kind, LoggedWindowKey, Order, Scratch, Slot, TypedStore, WindowFormat,
+    starting_with,
+};
 use crate::time::{Purpose, span_ms};
 use crate::topology::graph::StoreUse;
 use crate::{Clock, Store, TopologyError};
@@ -234,12 +237,8 @@ impl<'a, K: 'static, Key: 'static, V: 'static> Open<'a, K, Key, V> {
                 value.inspect(|_| cx.count_late());
                 return Ok(());
             }
-            let mut serial = 0;
-            if format.kind == Kind::Duplicates {
-                let last = &mut rows.bytes.timeline(cx).reading.serial;
-                *last = last.wrapping_add(1) & i32::MAX;
-                serial = *last;
-            }
+            let serial =
+                if format.kind == Kind::Duplicates { rows.bytes.next_serial(cx) } else { 0 };
             rows.put(cx, &slot(&key, serial), value, 0)
         })
     }

@@ -7,10 +7,10 @@
 use millpond_batch::Record;
 use millpond_state::{Change, MAX_KEY_BYTES, Result, Store, TimeOf};
 
-use super::Scratch;
 use super::queue::Queue;
 use super::ranked::{self, Rank};
 use super::windows::{Order, WindowFormat};
+use super::{Scratch, versions};
 
 /// Leads the keys that are ordered by the user's key, in the formats that have two orders.
 pub(super) const BY_KEY: u8 = 0;
@@ -29,6 +29,8 @@ pub(crate) enum Format {
     /// With an index by deadline, or by last use.
     Ranked(Rank),
     Windows(WindowFormat),
+    /// With earlier values, by time.
+    Versions,
 }
 
 /// A change to a row.
@@ -67,13 +69,19 @@ impl Format {
             Self::Plain | Self::Ids => 0,
             Self::Ranked(rank) => rank.number(),
             Self::Windows(windows) => windows.number(),
+            Self::Versions => 15,
         }
     }
 
+    pub(crate) fn has_versions(self) -> bool {
+        self == Self::Versions
+    }
+
+    /// The longest key of the user's.
     pub(crate) fn max_key_bytes(self) -> usize {
         match self {
             Self::Plain | Self::Ids => MAX_KEY_BYTES,
-            Self::Ranked(_) | Self::Windows(_) => MAX_FRAMED_KEY_BYTES,
+            Self::Ranked(_) | Self::Windows(_) | Self::Versions => MAX_FRAMED_KEY_BYTES,
         }
     }
 
@@ -83,6 +91,7 @@ impl Format {
             Self::Plain | Self::Ranked(_) => None,
             Self::Ids => Some(|Change { value, .. }| value.and_then(time_at).unwrap_or(i64::MAX)),
             Self::Windows(windows) => Some(windows.time_of()),
+            Self::Versions => Some(versions::time_of),
         }
     }
 
@@ -98,7 +107,7 @@ impl Format {
     #[inline]
     pub(crate) fn time(self, key: &[u8], timestamp: i64, rank: i64) -> i64 {
         match self {
-            Self::Plain | Self::Ids => timestamp,
+            Self::Plain | Self::Ids | Self::Versions => timestamp,
             Self::Ranked(_) => rank,
             Self::Windows(windows) => windows.split(key).map_or(-1, |slot| slot.time),
         }
@@ -116,6 +125,7 @@ impl Format {
             Self::Plain | Self::Ids => put_row(store, write.key, write),
             Self::Ranked(_) => ranked::apply(store, write, queue),
             Self::Windows(windows) => windows.apply(store, write, queue),
+            Self::Versions => versions::apply(store, write),
         }
     }
 
@@ -130,7 +140,9 @@ impl Format {
     pub(super) fn get<'s>(self, store: &'s mut Store, key: &[u8]) -> Result<Option<Row<'s>>> {
         let stored = match self {
             Self::Plain | Self::Ids => store.get(key)?,
-            Self::Ranked(_) | Self::Windows(_) => store.get(&self.local_key(key))?,
+            Self::Ranked(_) | Self::Windows(_) | Self::Versions => {
+                store.get(&self.local_key(key))?
+            }
         };
         Ok(stored.map(|stored| self.row(stored)))
     }
@@ -140,7 +152,7 @@ impl Format {
     pub(crate) fn local_key(self, key: &[u8]) -> Scratch {
         match self {
             Self::Plain | Self::Ids => Scratch::of([key]),
-            Self::Ranked(_) => Scratch::of([&[BY_KEY], key]),
+            Self::Ranked(_) | Self::Versions => Scratch::of([&[BY_KEY], key]),
             Self::Windows(windows) => windows.local_key(key),
         }
     }
@@ -149,7 +161,7 @@ impl Format {
     pub(crate) fn logged_key(self, local: &[u8]) -> Vec<u8> {
         match self {
             Self::Plain | Self::Ids => local.to_vec(),
-            Self::Ranked(_) => ranked::logged_key(local).to_vec(),
+            Self::Ranked(_) | Self::Versions => ranked::logged_key(local).to_vec(),
             Self::Windows(windows) => windows.logged_key(local),
         }
     }
@@ -159,7 +171,7 @@ impl Format {
         match self {
             Self::Plain | Self::Ids => (&[], None),
             Self::Windows(WindowFormat { order: Order::ByTime, .. }) => (&[BY_TIME], None),
-            Self::Ranked(_) | Self::Windows(_) => (&[BY_KEY], Some(&[BY_TIME])),
+            Self::Ranked(_) | Self::Windows(_) | Self::Versions => (&[BY_KEY], Some(&[BY_TIME])),
         }
     }
 

@@ -8,14 +8,18 @@ use smallvec::SmallVec;
 
 use super::cache::{self, Cache};
 use super::format::{Format, Row, Write};
-use super::{Scratch, Shelf, ranked};
+use super::{Lifetime, Scratch, Shelf, ranked};
 use crate::error::{Outcome, state_error};
 use crate::plan::OutputId;
 use crate::task::Context;
 use crate::time::Timeline;
 
+/// What is left of the byte store's limit when every byte is escaped.
+const MAX_LOCAL_KEY_BYTES: usize = 32_100;
+
 /// Changes that the byte store has and the changelog has not, so that they can be merged.
-pub(super) type Journal = Cache<(), Staged>;
+/// In place of a key, a row has the value that it began with, if a later step asks for that.
+pub(super) type Journal = Cache<Option<Box<[u8]>>, Staged>;
 
 pub(crate) struct Staged {
     pub(super) value: SmallVec<[u8; 16]>,
@@ -33,18 +37,20 @@ pub(crate) struct LoggedStore {
     /// An index into the sub-topology's timelines.
     pub(crate) timeline: Option<usize>,
     pub(crate) max_rows: Option<u64>,
+    pub(crate) lifetime: Lifetime,
 }
 
 /// What a staged write must know to be merged.
 #[derive(Clone, Copy)]
-pub(crate) struct Staging {
+pub(crate) struct Staging<'a> {
     /// If there was no row, a row that is made and deleted within an epoch leaves no trace.
     pub(crate) may_have_row: bool,
     pub(crate) keeps_headers: bool,
+    pub(crate) old: Option<&'a [u8]>,
 }
 
-impl Staging {
-    pub(crate) const BLIND: Self = Self { may_have_row: true, keeps_headers: false };
+impl Staging<'_> {
+    pub(crate) const BLIND: Self = Self { may_have_row: true, keeps_headers: false, old: None };
 }
 
 /// The row at the front of a store's order by time.
@@ -94,6 +100,24 @@ impl LoggedStore {
         time.saturating_add(self.timeline.map_or(0, |index| cx.sub.timelines[index].due_after))
     }
 
+    /// Tells the rows that the record in hand may see, given each with its key.
+    #[inline]
+    pub(crate) fn liveness(&self, cx: &mut Context<'_>) -> impl Fn(&[u8], Row<'_>) -> bool + use<> {
+        let (format, expired_to) = (self.format, self.lifetime.expired_to(cx, self));
+        // Only the earlier versions of a row expire.
+        let kept_from = if format.has_versions() { i64::MIN } else { self.kept_from(cx) };
+        move |key, row| {
+            row.rank > expired_to && format.time(key, row.timestamp, row.rank) >= kept_from
+        }
+    }
+
+    /// The next number that tells rows of one key and time apart.
+    pub(crate) fn next_serial(&self, cx: &mut Context<'_>) -> i32 {
+        let last = &mut self.timeline(cx).reading.serial;
+        *last = last.wrapping_add(1) & i32::MAX;
+        *last
+    }
+
     /// A key's row, even if it has expired.
     #[inline]
     pub(crate) fn get<'c>(&self, cx: &'c mut Context<'_>, key: &[u8]) -> Outcome<Option<Row<'c>>> {
@@ -103,7 +127,9 @@ impl LoggedStore {
     /// Fails if the changelog would refuse the change.
     #[inline]
     pub(crate) fn check_size(&self, cx: &Context<'_>, write: &Write<'_>) -> Outcome {
-        let Some(changelog) = self.changelog else { return Ok(()) };
+        // Keys of the user's were checked when they were encoded, but a join puts two together.
+        self.check_key(cx, write.key, self.format.max_key_bytes().max(MAX_LOCAL_KEY_BYTES))?;
+        let Some(changelog) = self.changelog_of(cx) else { return Ok(()) };
         let fits = self.with_record(write, |record| cx.epoch.output.check_size(changelog, record));
         Ok(fits.map_err(|oversized| oversized.caused_by(cx.record_id()))?)
     }
@@ -116,16 +142,21 @@ impl LoggedStore {
     }
 
     /// Makes a change, and leaves it to [`drain`](Self::drain) to log the last one of each key.
-    pub(crate) fn stage(&self, cx: &mut Context<'_>, write: &Write<'_>, how: Staging) -> Outcome {
+    pub(crate) fn stage(
+        &self,
+        cx: &mut Context<'_>,
+        write: &Write<'_>,
+        how: Staging<'_>,
+    ) -> Outcome {
         self.apply(cx, write)?;
         let shelf = cx.stores[self.index].as_mut().expect("a fed store is open");
         let journal = &mut shelf.journal;
         let (at, mut grown) = match journal.find(write.key) {
             Ok(at) => (at, 0),
             Err(hash) => {
-                let at = journal.insert(hash, (), write.key, None);
+                let at = journal.insert(hash, how.old.map(Box::from), write.key, None);
                 journal.rows[at].stored = how.may_have_row;
-                (at, Journal::row_bytes(write.key))
+                (at, Journal::row_bytes(write.key) + how.old.map_or(0, <[u8]>::len))
             }
         };
         let row = &mut journal.rows[at];
@@ -145,7 +176,7 @@ impl LoggedStore {
     pub(crate) fn drain(
         &self,
         cx: &mut Context<'_>,
-        mut emit: impl FnMut(&mut Context<'_>, &cache::Row<(), Staged>) -> Outcome,
+        mut emit: impl FnMut(&mut Context<'_>, &cache::Row<Option<Box<[u8]>>, Staged>) -> Outcome,
     ) -> Outcome {
         if self.shelf(cx).journal.rows.is_empty() {
             self.shelf(cx).journal.clear();
@@ -222,8 +253,13 @@ impl LoggedStore {
     }
 
     #[inline]
-    fn log(&self, cx: &mut Context<'_>, write: &Write<'_>) -> Outcome {
-        self.with_record(write, |record| match self.changelog {
+    fn changelog_of(&self, cx: &Context<'_>) -> Option<OutputId> {
+        self.changelog.filter(|_| cx.stores[self.index].as_ref().is_some_and(|it| it.has_changelog))
+    }
+
+    #[inline]
+    pub(crate) fn log(&self, cx: &mut Context<'_>, write: &Write<'_>) -> Outcome {
+        self.with_record(write, |record| match self.changelog_of(cx) {
             Some(changelog) => cx.epoch.output.write(changelog, cx.partition, record),
             None => {
                 cx.epoch.unlogged_bytes += record.size_bound();

@@ -2,14 +2,16 @@
 //!
 //! | Layer | Adds |
 //! |---|---|
-//! | `format`, with `windows` and `ranked` | Where a changelog's record goes in the byte store |
+//! | `format`, with `windows`, `ranked` and `versions` | Where a changelog's record goes in the byte store |
 //! | `shelf`, with `queue` and `trim` | What one task keeps beside the bytes |
 //! | `logged` | The changelog, merged writes, and the store's clock |
 //! | `typed` | Codecs, and the steps that follow |
-//! | `table` | Rows that stay decoded for an epoch |
+//! | `table`, or else `written` | A table whose rows stay decoded for an epoch, or are written at once |
 
 mod cache;
+mod cursor;
 mod format;
+pub(crate) mod global;
 mod lifetime;
 mod logged;
 mod queue;
@@ -21,12 +23,16 @@ mod size;
 mod table;
 mod trim;
 mod typed;
+pub(crate) mod versions;
 mod windows;
+mod written;
 
 use std::any::Any;
 use std::ops::Bound::{Excluded, Included, Unbounded};
 
+pub(crate) use cursor::{Bounds, Cursor, starting_with};
 pub(crate) use format::{Format, Row, Write};
+pub use global::{GlobalPlan, Globals};
 pub(crate) use lifetime::Lifetime;
 pub(crate) use logged::{Front, LoggedStore, Staging};
 use millpond_state::{Scan, Store};
@@ -39,6 +45,7 @@ pub use size::StoreSize;
 pub(crate) use table::CachedTable;
 pub(crate) use typed::TypedStore;
 pub(crate) use windows::{End, Kind, LoggedWindowKey, Order, Slot, Span, WindowFormat};
+pub(crate) use written::WrittenTable;
 
 use crate::error::Outcome;
 use crate::task::Context;

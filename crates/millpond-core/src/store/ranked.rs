@@ -27,6 +27,10 @@ pub(crate) enum Rank {
     Timer,
     /// When a suppressed key was first held back, which ends its value in Java's third format.
     BufferTime,
+    /// The time after the first byte of its key.
+    KeyTime,
+    /// The time that starts its key, plus the reach of the side of the join that follows that.
+    WindowEnd { left: i64, right: i64 },
 }
 
 impl Rank {
@@ -36,6 +40,7 @@ impl Rank {
             Self::LastUse => 2,
             Self::Timestamp => 3,
             Self::Timer | Self::BufferTime => 4,
+            Self::KeyTime | Self::WindowEnd { .. } => 5,
         }
     }
 
@@ -45,7 +50,7 @@ impl Rank {
             Self::Deadline { .. } => Some((EXPIRES_HEADER, rank)),
             Self::LastUse => Some((USED_HEADER, rank)),
             Self::BufferTime => Some((b"v", &[3])),
-            Self::Timestamp | Self::Timer => None,
+            Self::Timestamp | Self::Timer | Self::KeyTime | Self::WindowEnd { .. } => None,
         }
     }
 
@@ -59,6 +64,11 @@ impl Rank {
             }
             Self::LastUse => header(USED_HEADER).unwrap_or(record.offset),
             Self::Timestamp => record.timestamp,
+            Self::KeyTime => record.key.and_then(|key| time_at(key.get(1..)?)).unwrap_or(0),
+            Self::WindowEnd { left, right } => {
+                let (time, rest) = split_time(record.key.unwrap_or_default());
+                time.saturating_add(if rest.first() == Some(&1) { left } else { right })
+            }
             Self::Timer | Self::BufferTime => {
                 record.value.and_then(<[u8]>::last_chunk).map_or(0, |it| i64::from_be_bytes(*it))
             }

@@ -1,13 +1,13 @@
 //! Bringing a byte store up to date while no task has it.
 
-use millpond_batch::Batch;
+use millpond_batch::{Batch, Record};
 use millpond_state::{Marker, Storage, Store};
 
 use super::StoreSize;
 use crate::error::{Outcome, state_error};
 use crate::plan::StorePlan;
 use crate::time::Clocks;
-use crate::{RecordId, TaskError};
+use crate::{ErrorPolicy, RecordId, TaskError};
 
 impl StorePlan {
     /// Opens one partition of it.
@@ -27,32 +27,47 @@ impl StorePlan {
 
     /// Applies a batch of the changelog, from the record at `from` on, without decoding it.
     pub fn restore(&self, store: &mut Store, batch: &Batch, from: &RecordId) -> Outcome {
-        let corrupt = |cause| {
-            let record = RecordId { offset: batch.header().base_offset, ..from.clone() };
-            Box::new(TaskError::CorruptBatch { record, cause })
-        };
-        let (format, mut records) = (self.store.format, batch.records().map_err(corrupt)?);
-        while let Some(record) = records.read().map_err(corrupt)? {
-            if let Some(write) =
-                format.read_record(&record).filter(|_| record.offset >= from.offset)
-            {
-                format.apply(store, &write, None).map_err(state_error)?;
-            }
-        }
-        Ok(())
+        let format = self.store.format;
+        for_each_record(batch, (from, i64::MAX), ErrorPolicy::Stop, |record, _| {
+            let write = format.read_record(record);
+            write.map_or(Ok(()), |write| format.apply(store, &write, None).map_err(state_error))
+        })
+        .map(drop)
+    }
+
+    /// Applies the records of a table's own topic from `from` to just before `to`. They are
+    /// decoded, so that the same ones are refused as when they were first read.
+    pub fn restore_from_own_topic(
+        &self,
+        store: &mut Store,
+        batch: &Batch,
+        span: (&RecordId, i64),
+        (policy, wall_ms): (ErrorPolicy, i64),
+    ) -> Outcome {
+        let (format, own) =
+            (self.store.format, self.own_topic.as_ref().expect("it is a source table"));
+        for_each_record(batch, span, policy, |record, id| {
+            let row = (own.read)(record, id, wall_ms)?;
+            let write = row.as_ref().and_then(|row| format.read_record(row));
+            write.map_or(Ok(()), |write| format.apply(store, &write, None).map_err(state_error))
+        })
+        .map(drop)
+    }
+
+    /// Whether rows go by a committed clock, with no tombstone.
+    pub fn has_horizon(&self) -> bool {
+        self.timing.is_some_and(|timing| timing.keeps_for.is_some())
     }
 
     /// The sizes of a copy whose changelog is needed from `trim` on.
     pub fn size(&self, store: &Store, trim: i64) -> StoreSize {
-        let millpond_state::Size { entries, memory_bytes, disk_bytes, .. } = store.size();
+        let size = StoreSize::of_bytes(store);
         let end =
             store.marker().filter(|_| self.changelog.is_some()).map_or(0, |it| it.next_offset);
         StoreSize {
-            entries: entries / self.store.format.entries_per_row(),
-            memory_bytes,
-            disk_bytes,
+            entries: size.entries / self.store.format.entries_per_row(),
             changelog_length: end.saturating_sub(trim).try_into().unwrap_or(0),
-            ..StoreSize::default()
+            ..size
         }
     }
 
@@ -71,6 +86,30 @@ impl StorePlan {
             current_at_ms: now_ms,
         }
     }
+}
+
+/// Shows `take` the records from `from` to just before `to`, and says how many it refused.
+#[inline]
+pub(super) fn for_each_record(
+    batch: &Batch,
+    (from, to): (&RecordId, i64),
+    policy: ErrorPolicy,
+    mut take: impl FnMut(&Record<'_>, &RecordId) -> Outcome,
+) -> Outcome<u64> {
+    let mut id = RecordId { offset: batch.header().base_offset, ..from.clone() };
+    let corrupt = |id: &RecordId, cause| TaskError::CorruptBatch { record: id.clone(), cause };
+    let (mut records, mut skipped) = (batch.records().map_err(|cause| corrupt(&id, cause))?, 0);
+    while let Some(record) = records.read().map_err(|cause| corrupt(&id, cause))? {
+        id.offset = record.offset;
+        match (from.offset..to).contains(&record.offset).then(|| take(&record, &id)) {
+            None | Some(Ok(())) => {}
+            Some(Err(error)) if policy == ErrorPolicy::Skip && error.is_about_record() => {
+                skipped += 1
+            }
+            Some(Err(error)) => return Err(error),
+        }
+    }
+    Ok(skipped)
 }
 
 /// A number that rises with each commit of a task.

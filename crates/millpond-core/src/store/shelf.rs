@@ -1,12 +1,15 @@
 //! One task's partition of one store.
 
+use std::ops::Bound::Unbounded;
+
 use millpond_state::{Marker, Result, Store};
 
 use super::format::Format;
 use super::logged::Journal;
 use super::queue::Queue;
 use super::trim::Trim;
-use super::{AnyCache, StoreSize};
+use super::windows::{Kind, WindowFormat};
+use super::{AnyCache, Cursor, StoreSize};
 use crate::plan::StorePlan;
 use crate::time::{Reading, TimelinePlan, UNKNOWN};
 
@@ -14,6 +17,12 @@ pub(crate) struct Shelf {
     pub(crate) bytes: Store,
     /// A table's decoded rows. `None` while they are lent out, and for other stores.
     pub(crate) cache: Option<AnyCache>,
+    /// Not so for a table that restores from its own topic.
+    pub(crate) has_changelog: bool,
+    /// Whether its marker is a position in the table's own topic.
+    pub(crate) is_from_own_topic: bool,
+    /// The rows that a new changelog has yet to be given.
+    pub(crate) unseeded: Option<Cursor>,
     pub(super) journal: Journal,
     /// Only a store whose clock has an alarm needs one.
     pub(super) queue: Option<Queue>,
@@ -33,12 +42,17 @@ impl Shelf {
     pub(crate) fn open(
         plan: &StorePlan,
         bytes: Store,
+        (has_changelog, is_from_own_topic): (bool, bool),
         time: Option<(&TimelinePlan, &mut Reading)>,
     ) -> Result<Self> {
         let mut shelf = Self {
             counted_expired: bytes.size().expired,
             bytes,
             cache: plan.table.as_ref().and_then(|table| table.new_cache()),
+            has_changelog,
+            is_from_own_topic,
+            unseeded: (has_changelog && is_from_own_topic)
+                .then(|| Cursor::new(&plan.store, (Unbounded, Unbounded))),
             journal: Journal::new(),
             queue: None,
             trim: None,
@@ -65,7 +79,7 @@ impl Shelf {
             queue.len = rows;
             shelf.queue = Some(queue);
         }
-        let keeps_for = timeline.keeps_for.filter(|_| plan.changelog.is_some());
+        let keeps_for = timeline.keeps_for.filter(|_| has_changelog && plan.policy.is_trimmed());
         shelf.trim = keeps_for.map(|keeps_for| Trim::new(reading, keeps_for, next_offset));
         shelf.sealed_latest = reading.latest;
         shelf.bytes.expire_before(reading.horizon);
@@ -129,6 +143,11 @@ impl Shelf {
             let row = format.row(&stored);
             let time = format.time(&format.logged_key(&key), row.timestamp, row.rank);
             reading.latest = reading.latest.max(time);
+            if let (Format::Windows(WindowFormat { kind: Kind::Duplicates, .. }), Some(serial)) =
+                (format, key.last_chunk())
+            {
+                reading.serial = reading.serial.max(i32::from_be_bytes(*serial));
+            }
             rows += 1;
         }
         Ok(rows)

@@ -21,6 +21,13 @@ pub struct StoreSize {
 }
 
 impl StoreSize {
+    /// What a byte store says of itself.
+    #[doc(hidden)]
+    pub fn of_bytes(store: &millpond_state::Store) -> Self {
+        let millpond_state::Size { entries, memory_bytes, disk_bytes, .. } = store.size();
+        Self { entries, memory_bytes, disk_bytes, ..Self::default() }
+    }
+
     /// Its counts alone, as when the store has gone.
     #[doc(hidden)]
     #[must_use]

@@ -1,4 +1,4 @@
-//! A table that keeps the rows of an epoch decoded, and so is only ever read by key.
+//! A table that keeps the rows of an epoch decoded, which only its own step may read.
 
 use std::mem;
 use std::sync::Arc;
@@ -7,6 +7,7 @@ use super::cache::Cache;
 use super::{AnyCache, Flush, Scratch, TypedStore, Write};
 use crate::epoch::UpdateChecks;
 use crate::error::Outcome;
+use crate::operator::Update;
 use crate::task::Context;
 
 pub(crate) struct CachedTable<K, V>(pub(crate) Arc<TypedStore<K, V>>);
@@ -43,7 +44,13 @@ impl<K: Send + 'static, V: Send + 'static> CachedTable<K, V> {
             cx.epoch.cached_bytes += grown;
 
             let row = &cache.rows[at];
-            store.subscribers.updated(cx, &row.key, row.value.as_ref(), row.timestamp, has_changed)
+            store.subscribers.updated(
+                cx,
+                &row.key,
+                Update::to(row.value.as_ref()),
+                row.timestamp,
+                has_changed,
+            )
         })
     }
 
@@ -139,7 +146,7 @@ impl<K: Send + 'static, V: Send + 'static> Flush for CachedTable<K, V> {
                 store.bytes.write(cx, &write)?;
             }
             cache.emit(cx, &changed, |cx, row| {
-                store.subscribers.latest.show(cx, &row.key, row.value.as_ref())
+                store.subscribers.latest.show(cx, &row.key, Update::to(row.value.as_ref()))
             })
         })
     }

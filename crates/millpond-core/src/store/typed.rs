@@ -7,7 +7,7 @@ use millpond_codec::{Codec, CodecError, Encoded, Headers, Part};
 use super::{AnyCache, Flush, LoggedStore, Scratch, Staging, Write, scan_all};
 use crate::TaskError;
 use crate::error::{Outcome, show_key, state_error};
-use crate::operator::{StepId, Subscribers};
+use crate::operator::{StepId, Subscribers, Update};
 use crate::task::Context;
 use crate::topology::BoundCodecs;
 
@@ -31,13 +31,21 @@ impl LoggedStore {
         key: &K,
     ) -> Outcome<Option<Scratch>> {
         let bytes = self.encode(cx, Part::Key, codec, key)?;
-        match (bytes.as_ref().map_or(0, |it| it.len()), self.format.max_key_bytes()) {
-            (length, limit) if length <= limit => Ok(bytes),
-            (bytes, limit) => {
-                let (record, store) = (cx.record_id(), self.name.to_string());
-                Err(Box::new(TaskError::KeyTooLong { record, store, bytes, limit }))
-            }
+        self.check_key(
+            cx,
+            Scratch::slice(&bytes).unwrap_or_default(),
+            self.format.max_key_bytes(),
+        )?;
+        Ok(bytes)
+    }
+
+    #[inline]
+    pub(super) fn check_key(&self, cx: &Context<'_>, key: &[u8], limit: usize) -> Outcome {
+        if key.len() <= limit {
+            return Ok(());
         }
+        let (record, store) = (cx.record_id(), self.name.to_string());
+        Err(Box::new(TaskError::KeyTooLong { record, store, bytes: key.len(), limit }))
     }
 
     #[inline]
@@ -98,6 +106,16 @@ impl<K: 'static, V: 'static> TypedStore<K, V> {
         decoded.map_err(|cause| self.bytes.undecodable(partition, key, cause))
     }
 
+    #[inline]
+    pub(crate) fn decode_some(
+        &self,
+        cx: &Context<'_>,
+        key: &[u8],
+        value: Option<&[u8]>,
+    ) -> Outcome<Option<V>> {
+        value.map(|value| self.decode_value(cx.partition, key, value)).transpose()
+    }
+
     pub(crate) fn decode(&self, partition: i32, key: &[u8], value: &[u8]) -> Outcome<(K, V)> {
         Ok((self.decode_key(partition, key)?, self.decode_value(partition, key, value)?))
     }
@@ -108,11 +126,11 @@ impl<K: 'static, V: 'static> TypedStore<K, V> {
         if cx.stores[self.bytes.index].is_none() {
             return Ok(rows);
         }
-        let kept_from = self.bytes.kept_from(cx);
+        let is_live = self.bytes.liveness(cx);
         for entry in scan_all(&mut self.bytes.shelf(cx).bytes, format) {
             let (key, stored) = entry.map_err(state_error)?;
             let (key, row) = (format.logged_key(&key), format.row(&stored));
-            if format.time(&key, row.timestamp, row.rank) >= kept_from {
+            if is_live(&key, row) {
                 rows.push(self.decode(partition, &key, row.value)?);
             }
         }
@@ -148,7 +166,7 @@ impl<K: 'static, V: 'static> TypedStore<K, V> {
         old: Option<&[u8]>,
         change: impl FnOnce(&mut Option<V>),
     ) -> Outcome<Option<V>> {
-        let mut value = old.map(|old| self.decode_value(cx.partition, key, old)).transpose()?;
+        let mut value = self.decode_some(cx, key, old)?;
         self.change(&mut value, change);
         Ok(value)
     }
@@ -162,9 +180,13 @@ impl<K: 'static, V: 'static> TypedStore<K, V> {
         old: Option<&[u8]>,
     ) -> Outcome {
         self.bytes.check_size(cx, write)?;
-        let keeps_headers = !self.subscribers.latest.is_empty();
-        self.bytes.stage(cx, write, Staging { may_have_row: old.is_some(), keeps_headers })?;
-        self.subscribers.updated(cx, key, value, write.timestamp, old != write.value)
+        let Subscribers { latest, .. } = &self.subscribers;
+        let (may_have_row, keeps_headers) = (old.is_some(), !latest.is_empty());
+        let how = Staging { may_have_row, keeps_headers, old: old.filter(|_| latest.want_old) };
+        self.bytes.stage(cx, write, how)?;
+        let was = self.decode_some(cx, write.key, old.filter(|_| self.subscribers.want_old()))?;
+        let update = Update::to(value).from(was.as_ref());
+        self.subscribers.updated(cx, key, update, write.timestamp, old != write.value)
     }
 }
 
@@ -180,9 +202,10 @@ impl<K: 'static, V: 'static> Flush for TypedStore<K, V> {
             }
             cx.enter(self.step);
             let key = self.decode_key(cx.partition, &row.key_bytes)?;
-            let decode = |bytes: &[u8]| self.decode_value(cx.partition, &row.key_bytes, bytes);
-            let value = row.value.as_ref().map(|staged| decode(&staged.value)).transpose()?;
-            self.subscribers.latest.show(cx, &key, value.as_ref())
+            let value = row.value.as_ref().map(|staged| &staged.value[..]);
+            let new = self.decode_some(cx, &row.key_bytes, value)?;
+            let old = self.decode_some(cx, &row.key_bytes, row.key.as_deref())?;
+            self.subscribers.latest.show(cx, &key, Update::to(new.as_ref()).from(old.as_ref()))
         })
     }
 }

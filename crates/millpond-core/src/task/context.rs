@@ -1,6 +1,8 @@
 use std::sync::Arc;
 
 use millpond_codec::Headers;
+use millpond_state::Store;
+use parking_lot::RwLockReadGuard;
 
 use super::TaskTime;
 use crate::epoch::Epoch;
@@ -22,6 +24,8 @@ pub(crate) struct Context<'a> {
     /// The wall clock, as it was a few records ago at most.
     pub(crate) wall_ms: i64,
     pub(crate) stores: &'a mut [Option<Shelf>],
+    /// By index in the plan's globals.
+    pub(crate) globals: &'a [RwLockReadGuard<'a, Option<Store>>],
     pub(crate) time: &'a mut TaskTime,
     pub(crate) epoch: &'a mut Epoch,
 }
@@ -69,6 +73,25 @@ impl Context<'_> {
     /// Counts a record that came after its time.
     pub(crate) fn count_late(&mut self) {
         self.epoch.count_late(|| self.origin.record_id(self.sub, self.partition));
+    }
+
+    /// Counts what a lookup came to. A record that is left out for its null key is no miss.
+    #[inline]
+    pub(crate) fn count_miss(&mut self, is_miss: bool, is_left_out_as_null: bool) {
+        if is_left_out_as_null {
+            self.drop_null();
+        } else {
+            self.epoch.counts.misses += u64::from(is_miss);
+        }
+    }
+
+    /// Runs a closure of another step, which a panic is then put down to.
+    pub(crate) fn within<T>(&self, step: StepId, closure: impl FnOnce() -> T) -> T {
+        let caller = self.running_step();
+        self.enter(step);
+        let result = closure();
+        self.enter(caller);
+        result
     }
 
     /// The same, for a shorter while.

@@ -16,14 +16,23 @@ pub struct Input {
     /// Where the committed records ended at the last fetch.
     end: Option<i64>,
     /// The event time of the next record, once that has been worked out.
-    next_time: Option<i64>,
+    pub(super) next_time: Option<i64>,
     pub(super) committed_time: i64,
     marks: Marks,
+    /// Where the partition ended when the task opened.
+    first_end: i64,
+    /// Whether a stream is held until more of it has been read.
+    pub(super) is_loading: bool,
+    /// The inputs of the tables that go first, as positions among the task's.
+    pub(super) waits_for: Vec<usize>,
+    /// How many partitions its topic has, and how many records have been read.
+    pub(super) partitions: i32,
+    records: u64,
 }
 
 impl Input {
-    /// The input at `index` among its sub-topology's, to be read from `start`.
-    pub fn new(index: usize, start: &Committed) -> Self {
+    /// The input at `index` among its sub-topology's, to be read from `start`. It now ends at `end`.
+    pub fn new(index: usize, start: &Committed, end: i64) -> Self {
         let position = start.offset;
         Self {
             index,
@@ -35,6 +44,11 @@ impl Input {
             next_time: None,
             committed_time: start.metadata.input_time,
             marks: Marks::default(),
+            first_end: end,
+            is_loading: false,
+            waits_for: Vec::new(),
+            partitions: 0,
+            records: 0,
         }
     }
 
@@ -74,6 +88,22 @@ impl Input {
         self.marks.reach(self.position).unwrap_or(Frontier { time, ..Frontier::UNKNOWN })
     }
 
+    /// The offsets that are known to be left, while it is loading.
+    pub(super) fn left_to_load(&self) -> Option<u64> {
+        self.is_loading.then(|| self.first_end.saturating_sub(self.position).max(0).unsigned_abs())
+    }
+
+    /// Ends the loading once all that existed at `opened_at_ms` has come through.
+    pub(super) fn check_loaded(&mut self, is_link: bool, opened_at_ms: i64) {
+        if self.is_loading && self.position >= self.first_end {
+            self.is_loading = is_link && self.frontier(true).as_of_ms < opened_at_ms;
+        }
+    }
+
+    pub(super) fn has_next(&self) -> bool {
+        self.next_time.is_some()
+    }
+
     /// Makes sure that a record is ready, if any was fed.
     #[inline]
     pub(super) fn prepare(&mut self) -> Result<bool, BatchError> {
@@ -104,16 +134,22 @@ impl Input {
         Ok(false)
     }
 
-    /// Prepares the next record, and gives its event time.
-    pub(super) fn next_time(
+    /// Prepares the next record, and works out its event time.
+    pub(super) fn peek(
         &mut self,
         time_of: impl FnOnce(&Record<'_>) -> i64,
-    ) -> Result<Option<i64>, BatchError> {
-        if self.next_time.is_none() && self.prepare()? {
+    ) -> Result<(), BatchError> {
+        if self.prepare()? {
             let next = self.current.as_ref().map_or(Ok(None), Records::peek)?;
             self.next_time = next.as_ref().map(time_of);
         }
-        Ok(self.next_time)
+        Ok(())
+    }
+
+    /// Whether to look at where the next record's key is: the first ones, and then one now and then.
+    pub(super) fn take_sample(&mut self) -> bool {
+        self.records += 1;
+        self.records <= 128 || self.records.is_multiple_of(1024)
     }
 
     /// Takes the record that [`prepare`](Self::prepare) made ready.

@@ -19,7 +19,7 @@ pub(crate) use time::TaskTime;
 use crate::TaskError;
 use crate::epoch::Epoch;
 use crate::error::{Outcome, state_error};
-use crate::plan::{StorePlan, SubTopology};
+use crate::plan::{Layout, StorePlan, SubTopology};
 use crate::store::{Shelf, StoreSize, progress};
 use crate::time::{Clocks, Frontiers, OffsetMetadata};
 
@@ -59,6 +59,7 @@ pub struct Task {
     /// The position of each input at the last seal.
     sealed_positions: Vec<i64>,
     headers: Headers,
+    opened_at_ms: i64,
     has_started: bool,
     has_worked_since_seal: bool,
 }
@@ -78,24 +79,38 @@ impl Task {
     /// A task whose `stores`, each with its index and a marker, match the positions of its `inputs`
     /// and the `clocks` that were committed with those.
     pub fn open(
-        sub: Arc<SubTopology>,
+        (sub, layout): (Arc<SubTopology>, &Layout),
         partition: i32,
-        (inputs, clocks): (Vec<Input>, &Clocks),
+        (mut inputs, clocks): (Vec<Input>, &Clocks),
         stores: impl IntoIterator<Item = (usize, Store)>,
         wall_ms: i64,
     ) -> Outcome<Self> {
+        let indexes: Vec<_> = inputs.iter().map(|input| input.index).collect();
+        for input in &mut inputs {
+            let plan = &sub.inputs[input.index];
+            input.partitions = layout.partitions(&plan.topic);
+            input.is_loading =
+                sub.inputs.iter().any(|stream| stream.waits_for.contains(&input.index));
+            input.waits_for =
+                (0..indexes.len()).filter(|&at| plan.waits_for.contains(&indexes[at])).collect();
+        }
         let mut time = TaskTime::new(&sub, &inputs, clocks, wall_ms);
         let mut shelves: Vec<_> = sub.stores.iter().map(|_| None).collect();
         for (index, bytes) in stores {
             let plan = &sub.stores[index];
             let clock =
                 plan.store.timeline.map(|at| (&sub.timelines[at], &mut time.timeline(at).reading));
-            shelves[index] = Some(Shelf::open(plan, bytes, clock).map_err(state_error)?);
+            let log = (
+                layout.has_changelog(plan),
+                plan.own_topic.is_some() && clocks.is_unlogged(&plan.name),
+            );
+            shelves[index] = Some(Shelf::open(plan, bytes, log, clock).map_err(state_error)?);
         }
         Ok(Self {
             sealed_positions: inputs.iter().map(Input::position).collect(),
             stores: shelves,
             headers: Headers::new(),
+            opened_at_ms: wall_ms,
             has_started: false,
             has_worked_since_seal: false,
             sub,
@@ -131,6 +146,11 @@ impl Task {
         self.inputs.iter().all(Input::is_caught_up) && self.time.due(&self.sub).is_none()
     }
 
+    /// While a stream waits for its tables: how many offsets of theirs are known to be left.
+    pub fn left_to_load(&self) -> Option<u64> {
+        self.inputs.iter().filter_map(Input::left_to_load).reduce(u64::saturating_add)
+    }
+
     /// The wall-clock time at which it will have work, even with no input.
     pub fn wakes_at_ms(&self) -> Option<i64> {
         self.time.wakes_at_ms(&self.sub)
@@ -141,17 +161,25 @@ impl Task {
     ///
     /// It stops early when the epoch is full, or when an input must be fed first.
     pub fn process(&mut self, epoch: &mut Epoch, limit: usize, wall_ms: i64) -> Outcome<bool> {
-        let had_moved = self.time.has_moved;
+        let (had_moved, was_loading) = (self.time.has_moved, self.left_to_load().is_some());
         self.time.read_wall_clock(&self.sub, wall_ms);
+        if !self.has_started && self.with_context(epoch, wall_ms, |cx, _| run::seed(cx, limit))? {
+            return Ok(true);
+        }
         if !std::mem::replace(&mut self.has_started, true) {
             self.start(epoch, wall_ms)?;
         }
         if !self.has_worked_since_seal {
             self.time.follow(&self.sub, &mut self.inputs, epoch.idle_timeout_ms(), wall_ms);
+            // Only now has every update that was read reached every table.
+            for input in &mut self.inputs {
+                input.check_loaded(self.sub.inputs[input.index].is_link, self.opened_at_ms);
+            }
         }
         let done = self.with_context(epoch, wall_ms, |cx, inputs| run::run(cx, inputs, limit))?;
         self.has_worked_since_seal |= done > 0;
-        Ok(done > 0 || self.time.has_moved != had_moved)
+        Ok(done > 0
+            || (had_moved, was_loading) != (self.time.has_moved, self.left_to_load().is_some()))
     }
 
     /// Writes its changed rows into the epoch, and marks what the next commit will cover.
@@ -195,6 +223,12 @@ impl Task {
             let Some(store) = store else { continue };
             let (last, offsets) = (store.marker(), self.sealed_positions.iter().copied());
             let (next_offset, leader_epoch) = match &plan.changelog {
+                Some(_) if store.is_from_own_topic => {
+                    let mut positions = self.inputs.iter().zip(offsets);
+                    let own =
+                        positions.find(|(it, _)| self.sub.inputs[it.index].topic == plan.fed_by[0]);
+                    (own.expect("a table reads its topic").1, -1)
+                }
                 Some(changelog) => {
                     written(changelog).unwrap_or((last.next_offset, last.leader_epoch))
                 }
@@ -252,6 +286,8 @@ impl Task {
         work: impl FnOnce(&mut Context<'_>, &mut [Input]) -> Outcome<T>,
     ) -> Outcome<T> {
         let Self { sub, partition, inputs, stores, time, headers, .. } = self;
+        let copies = Arc::clone(&epoch.globals);
+        let globals: Vec<_> = copies.iter().map(|copy| copy.read()).collect();
         let (partition, origin) = (*partition, Origin::of_clock(wall_ms));
         let mut cx = Context {
             sub,
@@ -261,6 +297,7 @@ impl Task {
             input_bytes: 0,
             wall_ms,
             stores,
+            globals: &globals,
             time,
             epoch,
         };

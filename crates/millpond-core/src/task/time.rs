@@ -156,7 +156,14 @@ impl TaskTime {
         let written = sub.links.iter().zip(&self.written);
         clocks.written =
             written.map(|((_, topic), (_, time))| (topic.to_string(), *time)).collect();
-        if !sub.timelines.is_empty() || !sub.links.is_empty() {
+        for (plan, shelf) in sub.stores.iter().zip(stores) {
+            let lacks_rows =
+                |it: &Shelf| it.is_from_own_topic && (!it.has_changelog || it.unseeded.is_some());
+            clocks
+                .unlogged
+                .extend(shelf.as_ref().is_some_and(lacks_rows).then(|| plan.name.clone()));
+        }
+        if self.sequence != 0 || !sub.timelines.is_empty() || clocks != Clocks::default() {
             self.sequence = self.sequence.wrapping_add(1);
         }
         Ok(Clocks { sequence: self.sequence, ..clocks })

@@ -1,12 +1,10 @@
 use std::any::type_name;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use millpond_batch::{
-    BatchBuilder, BufferPool, NewRecord, Record, RecordHeaders, partition_for_key,
-};
+use millpond_batch::{BatchBuilder, BufferPool, NewRecord, Record, RecordHeaders};
 use millpond_codec::{CodecError, Headers};
 use millpond_state::MemoryEngine;
 
@@ -45,6 +43,7 @@ pub struct TestDriver {
     clock_ms: i64,
     last_commit_ms: i64,
     commit_interval: Duration,
+    is_stopped: bool,
     keyless_sent: i32,
     read_up_to: BTreeMap<(String, i32), i64>,
 }
@@ -56,6 +55,7 @@ pub struct TestDriverBuilder<'a> {
     topology: &'a Topology,
     partitions: i32,
     topics: BTreeMap<String, i32>,
+    compacted: BTreeSet<String>,
     commit_interval: Duration,
     settings: EpochSettings,
     clock_ms: i64,
@@ -70,6 +70,12 @@ impl TestDriverBuilder<'_> {
     /// Gives one topic its own partition count, or creates one for `to_chosen`.
     pub fn topic(mut self, name: &str, partitions: i32) -> Self {
         self.topics.insert(name.to_owned(), partitions.max(1));
+        self
+    }
+
+    /// Says that a topic is only ever compacted, so that a table restores from it.
+    pub fn compacted(mut self, topic: &str) -> Self {
+        self.compacted.insert(topic.to_owned());
         self
     }
 
@@ -103,14 +109,24 @@ impl TestDriverBuilder<'_> {
 
     /// Checks the topology, and starts it as the application [`TestDriver::APPLICATION_ID`].
     pub fn build(self) -> Result<TestDriver, TestError> {
-        let Self { topology, partitions, mut topics, commit_interval, settings, clock_ms } = self;
+        let Self {
+            topology,
+            partitions,
+            mut topics,
+            compacted,
+            commit_interval,
+            settings,
+            clock_ms,
+        } = self;
         let plan = Arc::new(topology.plan(TestDriver::APPLICATION_ID)?);
         let read = plan.inputs().filter(|input| !input.internal).map(|input| &input.topic);
+        let read = read.chain(plan.globals.iter().map(|global| &global.topic));
         let written = plan.outputs.iter().filter(|output| output.kind == OutputKind::Results);
         for topic in read.chain(written.map(|output| &output.topic)) {
             topics.entry(topic.to_string()).or_insert(partitions);
         }
-        let layout = Layout::new(&plan, |topic| topics.get(topic).copied())?;
+        let layout =
+            Layout::new(&plan, |topic| topics.get(topic).copied(), |it| compacted.contains(it))?;
         for output in &plan.outputs {
             topics.insert(output.topic.to_string(), layout.partitions(&output.topic));
         }
@@ -122,6 +138,7 @@ impl TestDriverBuilder<'_> {
             clock_ms,
             last_commit_ms: clock_ms,
             commit_interval,
+            is_stopped: false,
             keyless_sent: 0,
             read_up_to: BTreeMap::new(),
         })
@@ -143,6 +160,7 @@ impl TestDriver {
             topology,
             partitions: 3,
             topics: BTreeMap::new(),
+            compacted: BTreeSet::new(),
             commit_interval: Duration::from_millis(100),
             settings: EpochSettings {
                 max_bytes: 16 << 20,
@@ -181,7 +199,9 @@ impl TestDriver {
             (Some(partition), _) => {
                 return Err(TestError::Misuse(format!("`{name}` has no partition {partition}")));
             }
-            (None, Some(key)) => partition_for_key(key, partitions),
+            (None, Some(key)) => {
+                topic.partitioner.clone().unwrap_or_default().partition(key, partitions)
+            }
             (None, None) => {
                 self.keyless_sent += 1;
                 (self.keyless_sent - 1) % partitions
@@ -193,7 +213,38 @@ impl TestDriver {
             ..NewRecord::new(timestamp.unwrap_or(self.clock_ms), key.as_deref(), value.as_deref())
         });
         self.durable.topics.append(name, partition, batch.finish());
-        self.advance_clock(Duration::ZERO)
+        if self.is_stopped { Ok(()) } else { self.advance_clock(Duration::ZERO) }
+    }
+
+    /// Stops cleanly, lets `send` fill the topics, and starts again with all that as a backlog.
+    ///
+    /// ```
+    /// # use millpond_core::{*, testing::*};
+    /// # const NAMES: Topic<i64, String> = Topic::new("names");
+    /// # const ORDERS: Topic<i64, String> = Topic::new("orders");
+    /// # const LABELS: Topic<i64, String> = Topic::new("labels");
+    /// # let topology = Topology::new();
+    /// let names = topology.table(NAMES, "names");
+    /// topology.stream(ORDERS).join(names.loaded_first(), |order, name| order + &name).to(LABELS);
+    ///
+    /// let mut driver = TestDriver::new(&topology)?;
+    /// driver.while_stopped(|driver| {
+    ///     driver.send_record(&ORDERS, TestRecord::new(7, "flour for ".into()).at(1))?;
+    ///     driver.send_record(&NAMES, TestRecord::new(7, "the mill".into()).at(2))
+    /// })?;
+    /// assert_eq!(driver.read(&LABELS)?, [(7, "flour for the mill".into())]);
+    /// # Ok::<(), TestError>(())
+    /// ```
+    pub fn while_stopped(
+        &mut self,
+        send: impl FnOnce(&mut Self) -> Result<(), TestError>,
+    ) -> Result<(), TestError> {
+        self.commit()?;
+        self.instance.take().map_or(Ok(()), Instance::close)?;
+        self.is_stopped = true;
+        let sent = send(self);
+        self.is_stopped = false;
+        sent.and_then(|()| self.with_instance(Instance::process))
     }
 
     /// Commits, and returns the keys and values that a topic has gained since it was last read.
@@ -336,9 +387,7 @@ impl TestDriver {
 
     /// Commits, stops cleanly, and starts again from the disk.
     pub fn restart(&mut self) -> Result<(), TestError> {
-        self.commit()?;
-        self.instance.take().map_or(Ok(()), Instance::close)?;
-        self.with_instance(Instance::process)
+        self.while_stopped(|_| Ok(()))
     }
 
     /// What happened to the records of all commits so far.

@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use millpond_batch::BufferPool;
 use millpond_state::{Inline, Marker, MemoryEngine, Storage, Store};
+use parking_lot::RwLock;
 
 use super::TestError;
 use super::topics::Topics;
 use crate::RecordId;
 use crate::epoch::{Counts, Epoch, EpochSettings};
 use crate::plan::{Layout, Plan, StorePlan, SubTopology};
-use crate::store::{StoreSize, is_current};
+use crate::store::{GlobalPlan, Globals, StoreSize, is_current};
 use crate::task::{Input, Position, Task};
 use crate::time::{Clocks, Committed, Floors, OffsetMetadata, Survey};
 
@@ -34,6 +35,7 @@ pub(super) struct Instance {
     pub(super) tasks: Vec<(usize, i32, Task)>,
     pub(super) epoch: Epoch,
     floors: Floors,
+    globals: Globals,
 }
 
 impl Instance {
@@ -52,8 +54,18 @@ impl Instance {
             }
         }
         let pool = BufferPool::new(1 << 20);
-        let epoch = Epoch::new(Arc::clone(plan), *settings, pool, Box::new(topics.clone()))?;
-        let mut instance = Self { tasks, epoch, floors: Floors::default() };
+        let copies = plan
+            .globals
+            .iter()
+            .map(|it| storage.open(&it.id(), it.residence).map(Some).map(RwLock::new));
+        let globals: Globals = copies.collect::<Result<_, _>>()?;
+        let epoch = Epoch::new(
+            (Arc::clone(plan), Arc::clone(&globals)),
+            *settings,
+            pool,
+            Box::new(topics.clone()),
+        )?;
+        let mut instance = Self { tasks, epoch, floors: Floors::default(), globals };
         // As in an application, a task has offsets before it does anything.
         instance.seal_and_commit(durable, now_ms, true)?;
         Ok(instance)
@@ -63,6 +75,7 @@ impl Instance {
     pub(super) fn process(&mut self, durable: &mut Durable, now_ms: i64) -> Result<(), TestError> {
         loop {
             let mut has_worked = false;
+            self.follow_globals(durable, now_ms)?;
             for (_, partition, task) in &mut self.tasks {
                 for (topic, input) in task.inputs_mut().filter(|(_, input)| input.is_drained()) {
                     let end = durable.topics.end(topic, *partition);
@@ -103,6 +116,30 @@ impl Instance {
         for (_, _, mut task) in self.tasks {
             task.close(&mut self.epoch)?;
             task.into_stores().try_for_each(|(_, store)| pollster::block_on(store.close()))?;
+        }
+        Ok(())
+    }
+
+    fn follow_globals(&self, durable: &mut Durable, now_ms: i64) -> Result<(), TestError> {
+        let Durable { plan, layout, topics, settings, counts, .. } = durable;
+        for (global, copy) in plan.globals.iter().zip(&*self.globals) {
+            let (topic, mut copy) = (&global.topic, copy.write());
+            let store = copy.as_mut().expect("it was opened at the start");
+            for partition in 0..layout.partitions(topic) {
+                let offset = GlobalPlan::position(store, partition)?.unwrap_or(0);
+                let (batches, end) =
+                    (topics.fetch(topic, partition, offset), topics.end(topic, partition));
+                let from = RecordId { topic: Arc::clone(topic), partition, offset };
+                counts.skipped +=
+                    global.apply(store, &batches, (&from, end), settings.error_policy)?;
+            }
+            store.seal(now_ms);
+            store.commit(Marker {
+                log_id: 0,
+                next_offset: 0,
+                leader_epoch: -1,
+                current_at_ms: now_ms,
+            })?;
         }
         Ok(())
     }
@@ -163,16 +200,27 @@ impl Durable {
             (index, committed.cloned().unwrap_or_default())
         });
         let starts: Vec<_> = starts.collect();
-        let clocks = Clocks::newest(starts.iter().map(|(_, start)| &start.metadata));
+        let mut clocks = Clocks::newest(starts.iter().map(|(_, start)| &start.metadata));
         let mut stores = Vec::new();
         for (index, store) in self.layout.stores_of(sub, partition) {
+            if store.own_topic.is_some() && !self.layout.has_changelog(store) {
+                clocks.note_unlogged(&store.name);
+            }
             let progress = (starts.iter().map(|(_, start)| start.offset), &clocks);
             let marker =
                 store.unlogged_marker(self.layout.store_partitions(store), progress, now_ms);
             stores.push((index, self.open_store(storage, store, partition, marker)?));
         }
-        let inputs = starts.iter().map(|(index, start)| Input::new(*index, start)).collect();
-        Ok(Task::open(Arc::clone(sub), partition, (inputs, &clocks), stores, now_ms)?)
+        let end = |index: usize| self.topics.end(&sub.inputs[index].topic, partition);
+        let inputs =
+            starts.iter().map(|(index, start)| Input::new(*index, start, end(*index))).collect();
+        Ok(Task::open(
+            (Arc::clone(sub), &self.layout),
+            partition,
+            (inputs, &clocks),
+            stores,
+            now_ms,
+        )?)
     }
 
     fn open_store(
@@ -184,7 +232,20 @@ impl Durable {
     ) -> Result<Store, TestError> {
         let mut store = plan.open(storage, partition)?;
         let mut marker = unlogged;
-        if let Some(topic) = &plan.changelog {
+        if let Some(own) = plan.own_topic.as_ref().filter(|_| !self.layout.has_changelog(plan)) {
+            let (topic, offset) =
+                (Arc::clone(&own.topic), store.marker().map_or(0, |it| it.next_offset));
+            marker.next_offset =
+                self.offsets.get(&(Arc::clone(&topic), partition)).map_or(0, |it| it.offset);
+            let (batches, from) = (
+                self.topics.fetch(&topic, partition, offset),
+                RecordId { topic, partition, offset },
+            );
+            let how = (self.settings.error_policy, marker.current_at_ms);
+            for batch in batches {
+                plan.restore_from_own_topic(&mut store, &batch, (&from, marker.next_offset), how)?;
+            }
+        } else if let Some(topic) = &plan.changelog {
             let copied = store.marker().map_or(0, |marker| marker.next_offset);
             let offset = copied.max(self.topics.start(topic, partition));
             let from = RecordId { topic: Arc::clone(topic), partition, offset };

@@ -14,10 +14,12 @@ use crate::task::TaskId;
 /// A reader that is far behind keeps only some of the frontiers ahead of it.
 const MAX_MARKS: usize = 64;
 
-/// A topic that the application writes, and that leads to an event clock.
+/// A topic that the application writes, and that leads to an event clock, or to a table that is
+/// loaded first.
 #[derive(Debug)]
 pub(crate) struct Link {
     pub(crate) topic: Arc<str>,
+    pub(crate) leads_to_clock: bool,
     pub(crate) writers: Vec<Writer>,
 }
 
@@ -189,7 +191,7 @@ impl Floors {
                     frontier = frontier.meet(reached);
                 }
             }
-            self.holds.extend(holder.map(|task| TimeHold {
+            self.holds.extend(holder.filter(|_| link.leads_to_clock).map(|task| TimeHold {
                 topic: Arc::clone(&link.topic),
                 task,
                 floor: Some(frontier.time).filter(|&time| time != UNKNOWN),

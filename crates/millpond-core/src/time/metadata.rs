@@ -3,7 +3,7 @@
 //! It is Java's format, in Base64: `02`, the partition's time, and a count of named numbers, of
 //! which we write none. Our clocks follow, where Java does not look, after a version byte.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -36,6 +36,8 @@ pub struct Clocks {
     pub(crate) readings: BTreeMap<String, Reading>,
     /// The largest time written to each topic that leads to a clock.
     pub(crate) written: BTreeMap<String, i64>,
+    /// The source tables whose rows are in their own topics, and not all in a changelog.
+    pub(crate) unlogged: BTreeSet<String>,
 }
 
 /// The durable part of one clock.
@@ -142,10 +144,21 @@ impl Clocks {
         reading.trim = reading.trim.max(offset);
     }
 
+    /// Whether a source table must be restored from its own topic.
+    pub fn is_unlogged(&self, store: &str) -> bool {
+        self.unlogged.contains(store)
+    }
+
+    /// Notes that it was.
+    pub fn note_unlogged(&mut self, store: &str) {
+        self.unlogged.insert(store.to_owned());
+    }
+
     /// The most that clocks of these names, and times for these topics, can take as metadata.
     pub(crate) fn max_bytes<'a>(
         names: impl Iterator<Item = &'a str>,
         topics: impl Iterator<Item = &'a str>,
+        tables: impl Iterator<Item = &'a str>,
     ) -> usize {
         const LONG: i64 = i64::MAX;
         let longest = Reading {
@@ -164,7 +177,8 @@ impl Clocks {
         };
         let readings = names.map(|name| (name.to_owned(), longest)).collect();
         let written = topics.map(|topic| (topic.to_owned(), LONG)).collect();
-        OffsetMetadata::encode(LONG, &Self { sequence: LONG, readings, written }).len()
+        let unlogged = tables.map(str::to_owned).collect();
+        OffsetMetadata::encode(LONG, &Self { sequence: LONG, readings, written, unlogged }).len()
     }
 }
 

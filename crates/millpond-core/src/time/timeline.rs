@@ -18,6 +18,8 @@ pub(crate) struct TimelinePlan {
     pub(crate) purpose: Purpose,
     /// A row is due when the clock is this far past the row's time.
     pub(crate) due_after: i64,
+    /// How much later than its result's timestamp a row's time can be.
+    pub(crate) lead: i64,
     /// A row expires, with no tombstone needed, when the clock is further past it than this.
     pub(crate) keeps_for: Option<i64>,
     /// The topics whose records reach it.
@@ -163,7 +165,9 @@ impl Timeline {
             let limit = if plan.purpose == Purpose::Closing { self.reading.done } else { i64::MAX };
             self.reading.horizon = self.kept_from(keeps_for).min(limit).max(self.reading.horizon);
         }
-        self.reading.held = oldest.filter(|_| is_event_time && plan.purpose != Purpose::Upkeep);
+        self.reading.held = oldest
+            .map(|time| time.saturating_sub(plan.lead).max(0))
+            .filter(|_| is_event_time && plan.purpose != Purpose::Upkeep);
         self.reading.is_open = is_event_time && (self.is_due() || self.now() < self.end(plan));
     }
 

@@ -6,16 +6,18 @@ use std::sync::Arc;
 use millpond_codec::{Session, SessionKey, Windowed, WindowedKey};
 
 use super::graph::{NodeId, Role, SharedGraph};
-use super::table::TableKind;
+use super::table::{Stored, Traits};
+use super::upsert::wire_written;
 use super::window::Shape;
 use super::{Sessions, Store, Table, Windows};
 use crate::TopologyError;
 use crate::operator::{
-    ExpiringTable, Finals, Fold, HoppingWindows, Merge, SessionWindows, SlidingWindows, Subscribers,
+    Finals, Fold, HoppingWindows, Merge, Rows, SessionWindows, SlidingWindows, Subscribers,
 };
 use crate::plan::{Timing, Wiring};
 use crate::store::{
     CachedTable, Format, Kind, Lifetime, LoggedWindowKey, Order, TypedStore, WindowFormat,
+    WrittenTable,
 };
 use crate::topology::BoundCodecs;
 
@@ -54,19 +56,15 @@ impl<K, A> Feeds<K, A> {
 impl<K: Send + 'static, A: Send + 'static> Feeds<K, A> {
     #[track_caller]
     pub(super) fn table(self, operator: &'static str, store: Store<K, A>) -> Table<K, A> {
-        self.finish(operator, store, TableKind::Plain, |wiring, store, codecs| {
-            let (shape, lifetime) = (store.options.key_value_shape(), store.options.lifetime());
-            let rows = wiring.add_store(store.name(), shape, codecs, Subscribers::wire(wiring))?;
-            if lifetime == Lifetime::Unlimited {
-                let table = Arc::new(CachedTable(rows));
-                wiring.set_table(&table.0.bytes, table.clone());
-                return Ok(table);
+        let stored = Some(Stored::of(&store));
+        let table = self.finish(operator, store, false, |wiring, store, codecs| {
+            let shape = store.options.key_value_shape();
+            if store.options.lifetime() != Lifetime::Unlimited {
+                return Ok(Arc::new(Rows::Written(wire_written(wiring, store, codecs)?)));
             }
-            wiring.set_table(&rows.bytes, rows.clone());
-            let table = Arc::new(ExpiringTable { rows, lifetime });
-            wiring.set_alarm(table.rows.bytes.timeline, table.sweep());
-            Ok(table)
-        })
+            Ok(Arc::new(add_rows(wiring, store.name(), shape, codecs)?))
+        });
+        Table { stored, ..table }
     }
 
     #[track_caller]
@@ -79,17 +77,17 @@ impl<K: Send + 'static, A: Send + 'static> Feeds<K, A> {
     where
         K: Clone,
     {
-        self.finish(operator, store, TableKind::Windowed, move |wiring, store, codecs| {
+        self.finish(operator, store, true, move |wiring, store, codecs| {
             let logged = codecs.wrap_key(|key| LoggedWindowKey(WindowedKey(key)));
             let (name, keys, timing) = (store.name(), codecs.key, windows.timing());
             match windows.shape {
                 Shape::Hopping { size, advance } => {
                     let format = WindowFormat { kind: Kind::Windows, order: Order::ByTime };
                     let shape = (Format::Windows(format), Some(timing));
-                    let rows = wiring.add_store(name, shape, logged, Subscribers::wire(wiring))?;
-                    let table = Arc::new(CachedTable(Arc::clone(&rows)));
-                    wiring.set_table(&rows.bytes, table.clone());
-                    add_finals(wiring, rows, Some(Arc::clone(&table)));
+                    let table = add_rows(wiring, name, shape, logged)?;
+                    let cached =
+                        if let Rows::Cached(it) = &table { Some(Arc::clone(it)) } else { None };
+                    add_finals(wiring, Arc::clone(table.store()), cached);
                     Ok(Arc::new(HoppingWindows { table, keys, size, advance }))
                 }
                 Shape::Sliding { difference } => {
@@ -108,7 +106,7 @@ impl<K: Send + 'static, A: Send + 'static> Feeds<K, A> {
         sessions: Sessions,
         merge: Merge<A>,
     ) -> Table<Session<K>, A> {
-        self.finish(operator, store, TableKind::Windowed, move |wiring, store, codecs| {
+        self.finish(operator, store, true, move |wiring, store, codecs| {
             let logged = codecs.wrap_key(SessionKey);
             let rows =
                 add_scanned(wiring, store.name(), Kind::Sessions, sessions.timing(), logged)?;
@@ -122,22 +120,44 @@ impl<K: Send + 'static, A: Send + 'static> Feeds<K, A> {
         self,
         operator: &'static str,
         store: Store<K, A>,
-        kind: TableKind,
+        has_windows: bool,
         build: Build,
     ) -> Table<Key, A>
     where
         Build: Fn(&mut Wiring<'_>, &Store<K, A>, BoundCodecs<K, A>) -> Built<K, A> + Send + 'static,
     {
-        let role = Role::store(&store, kind == TableKind::Windowed);
+        let (role, name) = (Role::store(&store, has_windows), store.name().to_owned());
         let node = self.graph.add(operator, role, &self.nodes, move |wiring| {
             let codecs = wiring.bind_store(&store)?;
             build(wiring, &store, codecs)
         });
-        Table::new(self.graph, node, kind)
+        Table::in_store(
+            &self.graph,
+            node,
+            &name,
+            Traits { has_finals: has_windows, ..Traits::STORED },
+        )
     }
 }
 
 type Built<K, A> = Result<Arc<dyn Fold<K, A>>, TopologyError>;
+
+/// Rows stay decoded for an epoch, unless another step needs them, or what they held before.
+fn add_rows<K: Send + 'static, A: Send + 'static>(
+    wiring: &mut Wiring<'_>,
+    name: &str,
+    shape: (Format, Option<Timing>),
+    codecs: BoundCodecs<K, A>,
+) -> Result<Rows<K, A>, TopologyError> {
+    let rows = wiring.add_store(name, shape, codecs, Subscribers::wire(wiring))?;
+    if wiring.is_read() || rows.subscribers.want_old() || rows.subscribers.latest.want_old {
+        wiring.set_table(&rows.bytes, rows.clone());
+        return Ok(Rows::Written(Arc::new(WrittenTable(rows))));
+    }
+    let table = Arc::new(CachedTable(rows));
+    wiring.set_table(&table.0.bytes, table.clone());
+    Ok(Rows::Cached(table))
+}
 
 /// Adds a store in which each record looks through its key's windows.
 fn add_scanned<K: Send + 'static, A: Send + 'static>(

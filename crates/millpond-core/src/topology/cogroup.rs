@@ -70,10 +70,8 @@ impl<K: Clone + Send + 'static, A: Send + 'static> Cogrouped<K, A> {
         other: Grouped<K, V>,
         add: impl Fn(&mut A, V) + Send + Sync + 'static,
     ) -> Self {
-        if self.feeds.graph.is(&other.stream.graph) {
+        if self.feeds.graph.require_same(&other.stream.graph) {
             self.feeds.nodes.extend(other.join_cogroup(Arc::clone(&self.initial), add).nodes);
-        } else {
-            self.feeds.graph.reject("these streams belong to different topologies");
         }
         self
     }

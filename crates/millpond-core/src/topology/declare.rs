@@ -7,6 +7,7 @@ use std::sync::Arc;
 use millpond_codec::{Codec, CodecError, Encoded, HasCodec, Headers, Part, Site};
 
 use super::StoreOptions;
+use crate::Partitioner;
 
 /// A topic with keys `K` and values `V`.
 ///
@@ -21,6 +22,7 @@ pub struct Topic<K, V> {
     pub(crate) name: Cow<'static, str>,
     pub(crate) codecs: Codecs<K, V>,
     pub(crate) event_time: Option<EventTime<K, V>>,
+    pub(crate) partitioner: Option<Partitioner>,
 }
 
 pub(crate) type EventTime<K, V> = Arc<dyn Fn(&K, &V) -> Option<i64> + Send + Sync>;
@@ -36,6 +38,7 @@ pub struct Repartition<K, V> {
     pub(crate) name: Cow<'static, str>,
     pub(crate) codecs: Codecs<K, V>,
     pub(crate) partitions: Option<i32>,
+    pub(crate) partitioner: Option<Partitioner>,
 }
 
 /// Where a table keeps its rows.
@@ -55,6 +58,12 @@ pub struct Store<K, V> {
 }
 
 impl<K, V> Topic<K, V> {
+    /// Says how keys are placed in its partitions, if not as Java does.
+    #[must_use]
+    pub fn partitioner(self, partitioner: Partitioner) -> Self {
+        Self { partitioner: Some(partitioner), ..self }
+    }
+
     /// Takes each record's time from the record, in milliseconds since the Unix epoch, in place of
     /// its Kafka timestamp. Its results are stamped with that time too.
     ///
@@ -75,6 +84,18 @@ impl<K, V> Topic<K, V> {
 }
 
 impl<K, V> Repartition<K, V> {
+    /// Chooses how keys are placed. Before a join, the other side decides.
+    #[must_use]
+    pub fn partitioner(self, partitioner: Partitioner) -> Self {
+        Self { partitioner: Some(partitioner), ..self }
+    }
+
+    /// The one that takes records to a store, under its name.
+    pub(super) fn for_store<A>(store: &Store<K, A>, value: CodecChoice<V>) -> Self {
+        let codecs = Codecs { key: store.codecs.key.clone(), value };
+        Self { name: store.name.clone(), codecs, partitions: None, partitioner: None }
+    }
+
     /// Fixes the number of partitions.
     ///
     /// By default a new topic gets as many as the widest topic that feeds it, and keeps them.
@@ -96,7 +117,7 @@ pub trait NameOr<T, Tags> {
 
 /// Writes what the three kinds have in common.
 macro_rules! declaration {
-    ($kind:ident $(, $field:ident: $default:expr)?) => {
+    ($kind:ident $(, $field:ident: $default:expr)*) => {
         impl<K, V> $kind<K, V> {
             /// Declares it with the default codecs of its types. It can be a constant.
             pub const fn new<KeyTag, ValueTag>(name: &'static str) -> Self
@@ -104,7 +125,7 @@ macro_rules! declaration {
                 K: HasCodec<KeyTag>,
                 V: HasCodec<ValueTag>,
             {
-                Self { name: Cow::Borrowed(name), codecs: Codecs::defaults() $(, $field: $default)? }
+                Self { name: Cow::Borrowed(name), codecs: Codecs::defaults() $(, $field: $default)* }
             }
 
             /// Like [`new`](Self::new), for a name that is made at run time.
@@ -123,7 +144,7 @@ macro_rules! declaration {
                 value: impl Codec<V>,
             ) -> Self {
                 let codecs = Codecs { key: CodecChoice::given(key), value: CodecChoice::given(value) };
-                Self { name: Cow::Owned(name.into()), codecs $(, $field: $default)? }
+                Self { name: Cow::Owned(name.into()), codecs $(, $field: $default)* }
             }
 
             /// Replaces the codec of its keys.
@@ -148,7 +169,7 @@ macro_rules! declaration {
 
         impl<K, V> Clone for $kind<K, V> {
             fn clone(&self) -> Self {
-                Self { name: self.name.clone(), codecs: self.codecs.clone() $(, $field: Clone::clone(&self.$field))? }
+                Self { name: self.name.clone(), codecs: self.codecs.clone() $(, $field: Clone::clone(&self.$field))* }
             }
         }
 
@@ -181,8 +202,8 @@ macro_rules! declaration {
     };
 }
 
-declaration!(Topic, event_time: None);
-declaration!(Repartition, partitions: None);
+declaration!(Topic, event_time: None, partitioner: None);
+declaration!(Repartition, partitions: None, partitioner: None);
 declaration!(Store, options: StoreOptions::DEFAULT);
 
 type Bound<T> = Arc<dyn Codec<T>>;
@@ -191,16 +212,33 @@ type Bound<T> = Arc<dyn Codec<T>>;
 pub(crate) enum CodecChoice<T> {
     Default(fn(&Site<'_>) -> Result<Bound<T>, CodecError>),
     Given(Bound<T>),
+    Wrapped(Arc<BindWrapped<T>>),
 }
+
+type BindWrapped<T> = dyn Fn(&str, Part) -> Result<Bound<T>, String> + Send + Sync;
 
 impl<T> CodecChoice<T> {
     pub(crate) fn given(codec: impl Codec<T>) -> Self {
         Self::Given(Arc::new(codec))
     }
 
+    /// The codec that `wrap` makes of another, once that is bound.
+    pub(crate) fn wrap<Inner: 'static, C: Codec<T>>(
+        inner: CodecChoice<Inner>,
+        wrap: fn(Bound<Inner>) -> C,
+    ) -> Self {
+        Self::Wrapped(Arc::new(move |topic, part| Ok(Arc::new(wrap(inner.bind(topic, part)?)))))
+    }
+
+    /// For a topic that is never made.
+    pub(crate) fn unused() -> Self {
+        Self::Default(|_| Err(CodecError::new("it has none")))
+    }
+
     pub(crate) fn bind(&self, topic: &str, part: Part) -> Result<Bound<T>, String> {
         match self {
             Self::Given(codec) => Ok(Arc::clone(codec)),
+            Self::Wrapped(bind) => bind(topic, part),
             Self::Default(bind) => bind(&Site::new(topic, part))
                 .map_err(|cause| format!("the {part} codec of `{topic}` cannot start: {cause}")),
         }
@@ -212,6 +250,7 @@ impl<T> Clone for CodecChoice<T> {
         match self {
             Self::Default(bind) => Self::Default(*bind),
             Self::Given(codec) => Self::Given(Arc::clone(codec)),
+            Self::Wrapped(bind) => Self::Wrapped(Arc::clone(bind)),
         }
     }
 }

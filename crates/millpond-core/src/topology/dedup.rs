@@ -7,12 +7,14 @@ use millpond_codec::{Codec, CodecError, Encoded, HasCodec, Headers, Part, Site};
 
 use super::declare::CodecChoice;
 use super::graph::Role;
-use super::{Codecs, NameOr, Repartition, Store, Stream};
+use super::{NameOr, Repartition, Store, Stream};
 use crate::operator::{Deduplicate, Next, NullKeys, Subscribers, quiet_sweep};
 use crate::plan::Timing;
 use crate::store::{Format, Rank};
 use crate::time::{Purpose, span_ms};
 use crate::{Clock, sized};
+
+const MAX_WINDOWS_OF_GRACE: i64 = 1000;
 
 /// For how long a record that was let through makes others duplicates. A `Duration` will do too.
 ///
@@ -167,9 +169,11 @@ impl<K: 'static, V: 'static> Stream<K, V> {
     ) -> Deduplicated<K, V> {
         if window == 0 {
             self.graph.reject("a window must be at least a millisecond long");
+        } else if grace / window > MAX_WINDOWS_OF_GRACE {
+            self.graph
+                .reject("a grace can be at most 1,000 windows, since an id's row lists its copies");
         }
-        let codecs = Codecs { key: store.codecs.key.clone(), value };
-        let through = Repartition { name: store.name.clone(), codecs, partitions: None };
+        let through = Repartition::for_store(&store, value);
         let Stream { graph, node: parent, .. } = self.placed(through, NullKeys::Write);
         let (duplicates, late) = (Self::port(&graph, "duplicates"), Self::port(&graph, "late"));
         let ports = [duplicates.node, late.node];

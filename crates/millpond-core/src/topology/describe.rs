@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter};
 
-use super::graph::{Graph, Node, Role};
+use super::graph::{GlobalUse, Graph, Node, Role};
 
 pub(super) struct Text<'a>(pub(super) &'a Graph);
 
@@ -17,8 +17,12 @@ impl Display for Text<'_> {
                 for (nth, child) in node.children.iter().enumerate() {
                     write!(f, "{} {child}", if nth == 0 { " ->" } else { "," })?;
                 }
+                node.borrowers.iter().try_for_each(|borrower| write!(f, ", read by {borrower}"))?;
                 writeln!(f)?;
             }
+        }
+        for GlobalUse { name, topic, .. } in &self.0.globals {
+            writeln!(f, "global {} from {}", name.escape_debug(), topic.escape_debug())?;
         }
         Ok(())
     }
@@ -54,6 +58,13 @@ impl Display for Mermaid<'_> {
             for child in &node.children {
                 writeln!(f, "  n{id} --> n{child}")?;
             }
+            node.borrowers
+                .iter()
+                .try_for_each(|borrower| writeln!(f, "  n{id} -.-> n{borrower}"))?;
+        }
+        for (index, GlobalUse { name, topic, .. }) in self.0.globals.iter().enumerate() {
+            let store = quoted(&format!("global {name}"));
+            writeln!(f, "  gt{index}[{}] --> g{index}[({store})]", quoted(topic))?;
         }
         Ok(())
     }

@@ -1,14 +1,16 @@
 //! The untyped record of what the user has built.
 
 use std::any::Any;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::panic::Location;
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
 
+use super::placement::{JoinUse, Placement};
 use super::{Store, StoreOptions};
 use crate::plan::Wiring;
+use crate::store::GlobalPlan;
 use crate::{Clock, TopologyError};
 
 pub(crate) type NodeId = usize;
@@ -20,7 +22,17 @@ type Build = Box<dyn Fn(&mut Wiring<'_>) -> Result<Box<dyn Any>, TopologyError> 
 #[derive(Default)]
 pub(crate) struct Graph {
     pub(crate) nodes: Vec<Node>,
+    pub(crate) globals: Vec<GlobalUse>,
+    pub(crate) joins: Vec<JoinUse>,
+    pub(crate) placements: BTreeMap<TopicRef, Placement>,
     pub(crate) first_mistake: Option<TopologyError>,
+}
+
+pub(crate) struct GlobalUse {
+    pub(crate) name: String,
+    pub(crate) topic: String,
+    pub(crate) location: &'static Location<'static>,
+    pub(crate) build: Box<dyn Fn() -> Result<GlobalPlan, String> + Send>,
 }
 
 pub(crate) struct Node {
@@ -29,6 +41,11 @@ pub(crate) struct Node {
     pub(crate) location: &'static Location<'static>,
     pub(crate) parents: Vec<NodeId>,
     pub(crate) children: Vec<NodeId>,
+    /// The nodes that read its rows. They share its task, but its records are not theirs.
+    pub(crate) borrowers: Vec<NodeId>,
+    /// Whether the rows of its store are looked up.
+    pub(crate) is_read: bool,
+    pub(crate) changes_keys: bool,
     pub(crate) build: Build,
     /// A [`Forker`](crate::operator::Forker), set when the node's stream is cloned.
     pub(crate) forker: Option<Box<dyn Any + Send>>,
@@ -87,14 +104,23 @@ impl StoreUse {
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum TopicRef {
     User(String),
-    Repartition { base: String, partitions: Option<i32> },
+    Repartition {
+        base: String,
+        partitions: Option<i32>,
+    },
+    /// An internal topic whose name gets no suffix.
+    Exact(String),
 }
 
 impl TopicRef {
+    pub(crate) fn is_users(&self) -> bool {
+        matches!(self, Self::User(_))
+    }
+
     /// The name without the application id.
     pub(crate) fn short_name(&self) -> String {
         match self {
-            Self::User(name) => name.clone(),
+            Self::User(name) | Self::Exact(name) => name.clone(),
             Self::Repartition { base, .. } if base.ends_with("-repartition") => base.clone(),
             Self::Repartition { base, .. } => format!("{base}-repartition"),
         }
@@ -108,7 +134,8 @@ impl Graph {
         let mut seen = vec![false; self.nodes.len()];
         let neighbours = |id: NodeId| {
             let node = &self.nodes[id];
-            let mut next = [&node.parents[..], &node.children].concat();
+            let mut next = [&node.parents[..], &node.children, &node.borrowers].concat();
+            next.extend((0..self.nodes.len()).filter(|&it| self.nodes[it].borrowers.contains(&id)));
             if let Role::Source(topic) = &node.role {
                 next.extend(self.readers_of(topic));
             }
@@ -165,23 +192,37 @@ impl Graph {
         self.sources().filter(|(id, _)| upstream.contains(id)).map(|(_, topic)| topic).collect()
     }
 
-    /// Whether the topology writes `topic`, and it leads to an event clock.
+    /// Whether the topology writes `topic`, and it leads to an event clock or to a table that is
+    /// loaded first.
     ///
     /// A user's topic that leads back to itself does not count, since it would wait for itself.
     pub(crate) fn is_link(&self, topic: &TopicRef) -> bool {
-        let (mut seen, mut downstream) = (vec![false; self.nodes.len()], Vec::new());
-        for reader in self.readers_of(topic) {
-            downstream.extend(reach(reader, &mut seen, |id| match &self.nodes[id].role {
-                Role::Sink(topic) => self.readers_of(topic).collect(),
-                _ => self.nodes[id].children.clone(),
-            }));
-        }
         let writers: Vec<_> = self.sinks().filter(|&(_, written)| written == topic).collect();
-        let is_cycle =
-            matches!(topic, TopicRef::User(_)) && writers.iter().any(|&(id, _)| seen[id]);
+        let (downstream, affected) =
+            (self.downstream_of(topic, false), self.downstream_of(topic, true));
+        let is_cycle = topic.is_users() && writers.iter().any(|(id, _)| affected.contains(id));
+        let mut tables =
+            self.joins.iter().filter(|join| join.loads_first).map(|join| join.sides[1]);
         !writers.is_empty()
             && !is_cycle
-            && downstream.iter().any(|&id| self.nodes[id].role.uses_event_time())
+            && (self.leads_to_clock(topic) || tables.any(|table| downstream.contains(&table)))
+    }
+
+    pub(crate) fn leads_to_clock(&self, topic: &TopicRef) -> bool {
+        self.downstream_of(topic, false).iter().any(|&id| self.nodes[id].role.uses_event_time())
+    }
+
+    /// The nodes that a topic's records reach, also through other topics.
+    fn downstream_of(&self, topic: &TopicRef, with_borrowers: bool) -> Vec<NodeId> {
+        let next = |id: NodeId| match &self.nodes[id] {
+            Node { role: Role::Sink(topic), .. } => self.readers_of(topic).collect(),
+            Node { children, borrowers, .. } if with_borrowers => {
+                [&children[..], borrowers].concat()
+            }
+            Node { children, .. } => children.clone(),
+        };
+        let mut seen = vec![false; self.nodes.len()];
+        self.readers_of(topic).flat_map(|reader| reach(reader, &mut seen, next)).collect()
     }
 
     pub(crate) fn sinks(&self) -> impl Iterator<Item = (NodeId, &TopicRef)> {
@@ -194,11 +235,12 @@ impl Graph {
     /// Every node that is not on or behind a cycle, and otherwise in the order of their addition.
     fn parents_first(&self) -> Vec<NodeId> {
         let mut waiting: Vec<_> = self.nodes.iter().map(|node| node.parents.len()).collect();
+        self.nodes.iter().flat_map(|node| &node.borrowers).for_each(|&id| waiting[id] += 1);
         let mut ready: BTreeSet<_> = (0..waiting.len()).filter(|&id| waiting[id] == 0).collect();
         let mut order = Vec::new();
         while let Some(id) = ready.pop_first() {
             order.push(id);
-            for &child in &self.nodes[id].children {
+            for &child in self.nodes[id].children.iter().chain(&self.nodes[id].borrowers) {
                 waiting[child] -= 1;
                 ready.extend((waiting[child] == 0).then_some(child));
             }
@@ -240,10 +282,6 @@ impl SharedGraph {
         self.0.lock()
     }
 
-    pub(crate) fn is(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
-    }
-
     /// Adds a node. `build` returns what its parents will ask [`Wiring`] for.
     #[track_caller]
     pub(crate) fn add<T: 'static>(
@@ -281,10 +319,28 @@ impl SharedGraph {
             location,
             parents,
             children: vec![],
+            borrowers: vec![],
+            is_read: false,
+            changes_keys: false,
             build,
             forker: None,
         });
         id
+    }
+
+    /// Lets `borrower` read the rows of `table`.
+    pub(crate) fn lend(&self, table: NodeId, borrower: NodeId) {
+        self.lock().nodes[table].borrowers.push(borrower);
+    }
+
+    /// Says whether `other` is this graph, and notes a mistake if not.
+    #[track_caller]
+    pub(crate) fn require_same(&self, other: &Self) -> bool {
+        let is_same = Arc::ptr_eq(&self.0, &other.0);
+        if !is_same {
+            self.reject("these belong to different topologies, and cannot be merged or joined");
+        }
+        is_same
     }
 
     /// Gives a port its parent.

@@ -7,7 +7,7 @@ use millpond_codec::{Codec, HasCodec, Part};
 use super::aggregation::{Feeds, adding, combining, counting};
 use super::declare::CodecChoice;
 use super::graph::Role;
-use super::{Codecs, NameOr, Repartition, Store, Stream, Table};
+use super::{NameOr, Repartition, Store, Stream, Table};
 use crate::operator::{Aggregate, Fold, Next, NullKeys};
 
 impl<K: 'static, V: 'static> Stream<K, V> {
@@ -129,7 +129,7 @@ impl<K: Clone + 'static, V: Clone + 'static> Grouped<K, V> {
 }
 
 impl<K: 'static, V: 'static> Grouped<K, V> {
-    fn new(stream: Stream<K, V>, value_codec: CodecChoice<V>) -> Self {
+    pub(super) fn new(stream: Stream<K, V>, value_codec: CodecChoice<V>) -> Self {
         Self { stream, value_codec, copy: None, late: OnceCell::new() }
     }
 
@@ -140,8 +140,7 @@ impl<K: 'static, V: 'static> Grouped<K, V> {
         store: &Store<K, A>,
         logic: impl Fn(&mut Option<A>, V) + Send + Sync + 'static,
     ) -> Feeds<K, A> {
-        let codecs = Codecs { key: store.codecs.key.clone(), value: self.value_codec.clone() };
-        let through = Repartition { name: store.name.clone(), codecs, partitions: None };
+        let through = Repartition::for_store(store, self.value_codec.clone());
         self.stream = self.stream.placed(through, NullKeys::Drop);
         self.feed_in_place(logic)
     }

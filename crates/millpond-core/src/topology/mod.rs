@@ -4,14 +4,20 @@ mod aggregation;
 mod cogroup;
 mod declare;
 mod dedup;
+mod derive;
 mod describe;
+mod global;
 pub(crate) mod graph;
 mod grouped;
+mod join;
+mod placement;
 mod process;
+mod regroup;
 mod route;
 mod store;
 mod stream;
 mod table;
+mod upsert;
 mod window;
 mod windowed;
 
@@ -22,9 +28,13 @@ pub use cogroup::Cogrouped;
 pub(crate) use declare::{BoundCodecs, Codecs, EventTime, encode_to_vec};
 pub use declare::{NameOr, Repartition, Store, Topic};
 pub use dedup::{Dedup, Deduplicated};
+pub use global::GlobalTable;
 use graph::{Role, SharedGraph, TopicRef};
 pub use grouped::Grouped;
+pub use join::{ForeignKeyNames, JoinStores, JoinWindow, JoinedTable, TableOrder};
+pub(crate) use placement::JoinUse;
 pub use process::Processor;
+pub use regroup::GroupedTable;
 pub use route::Split;
 pub(crate) use store::StoreOptions;
 pub use stream::Stream;
@@ -65,7 +75,10 @@ impl Topology {
     /// Reads a topic.
     #[track_caller]
     pub fn stream<K: 'static, V: 'static>(&self, topic: Topic<K, V>) -> Stream<K, V> {
-        source(&self.graph, TopicRef::User(topic.name.into_owned()), topic.codecs, topic.event_time)
+        let Topic { name, codecs, event_time, partitioner } = topic;
+        let topic = TopicRef::User(name.into_owned());
+        self.graph.place(&topic, codecs.key.clone(), partitioner);
+        source(&self.graph, topic, codecs, event_time)
     }
 
     /// Reads several topics as one stream, oldest timestamp first.
@@ -124,7 +137,7 @@ fn source<K: 'static, V: 'static>(
     event_time: Option<EventTime<K, V>>,
 ) -> Stream<K, V> {
     let node = graph.add("stream", Role::Source(topic.clone()), &[], move |wiring| {
-        let codecs = wiring.bind(&codecs, &wiring.topic_name(&topic))?;
+        let codecs = wiring.bind_topic(&codecs, &topic)?;
         let source = Source {
             step: wiring.step(),
             codecs,

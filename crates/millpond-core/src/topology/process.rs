@@ -217,8 +217,7 @@ impl<K: 'static, V: 'static, S: Stores, K2: 'static, V2: 'static> Processor<K, V
     /// ```
     #[track_caller]
     pub fn output<K3: 'static, V3: 'static>(&mut self) -> (Output<K3, V3>, Stream<K3, V3>) {
-        let mut port = Stream::port(&self.stream.graph, "output");
-        port.rekeyed = true;
+        let port = Stream::port(&self.stream.graph, "output").with_changed_keys();
         let find: FindOutput = |wiring, port| Box::new(wiring.made_by::<Next<K3, V3>>(port));
         self.parts.outputs.push((port.node, find));
         (Output(port.node, PhantomData), port)
@@ -230,9 +229,7 @@ impl<K: 'static, V: 'static, S: Stores, K2: 'static, V2: 'static> Processor<K, V
         self,
         logic: impl for<'a> Fn(K, V, S::Open<'a>, Out<'a, K2, V2>) -> Done + Send + Sync + 'static,
     ) -> Stream<K2, V2> {
-        let mut results = self.finish("process", logic);
-        results.rekeyed = true;
-        results
+        self.finish("process", logic).with_changed_keys()
     }
 
     #[track_caller]
@@ -272,11 +269,10 @@ impl<K: 'static, V: 'static, S: Stores, V2: 'static> Processor<K, V, S, K, V2> {
         + 'static,
     ) -> Stream<K, V2> {
         let makes_keys = !self.parts.timers.is_empty() || !self.parts.punctuations.is_empty();
-        let mut results = self.finish("process_values", move |key, value, stores, out| {
+        let results = self.finish("process_values", move |key, value, stores, out| {
             logic(&key, value, stores, ValueOut { out, key: &key })
         });
-        results.rekeyed |= makes_keys;
-        results
+        if makes_keys { results.with_changed_keys() } else { results }
     }
 }
 

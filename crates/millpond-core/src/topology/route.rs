@@ -6,14 +6,15 @@ use millpond_codec::HasCodec;
 
 use super::graph::{Role, TopicRef};
 use super::{Codecs, NameOr, Repartition, Stream, Topic};
+use crate::Partitioner;
 use crate::operator::{Branch, FirstMatch, Next, NullKeys, RoutedSink, Sink};
 
 impl<K: 'static, V: 'static> Stream<K, V> {
     /// Writes the stream to a topic, which must exist. Keys go to the partitions that Java picks.
     #[track_caller]
     pub fn to<Tags>(self, topic: impl NameOr<Topic<K, V>, Tags>) {
-        let Topic { name, codecs, .. } = topic.declare();
-        self.sink(TopicRef::User(name.into_owned()), codecs, NullKeys::Write);
+        let Topic { name, codecs, partitioner, .. } = topic.declare();
+        self.sink(TopicRef::User(name.into_owned()), (codecs, partitioner), NullKeys::Write);
     }
 
     /// Writes each record to the topic that `choose` names, which must exist.
@@ -34,7 +35,7 @@ impl<K: 'static, V: 'static> Stream<K, V> {
         self.to_chosen_like(Topic::new(""), choose);
     }
 
-    /// Like [`to_chosen`](Self::to_chosen), with the codecs of `model`, whose name is not used.
+    /// Like [`to_chosen`](Self::to_chosen), with the codecs and the partitioner of `model`, whose name is not used.
     #[track_caller]
     pub fn to_chosen_like<Name: AsRef<str>>(
         self,
@@ -43,7 +44,7 @@ impl<K: 'static, V: 'static> Stream<K, V> {
     ) {
         let choose = Arc::new(choose);
         self.graph.add("to_chosen", Role::Inner, &[self.node], move |wiring| {
-            let sink = RoutedSink::new(wiring.step(), model.codecs.clone(), Arc::clone(&choose));
+            let sink = RoutedSink::new(wiring.step(), &model, Arc::clone(&choose));
             Ok(Next::<K, V>::new(sink))
         });
     }
@@ -82,16 +83,27 @@ impl<K: 'static, V: 'static> Stream<K, V> {
 
     #[track_caller]
     fn repartition_with(self, through: Repartition<K, V>, null_keys: NullKeys) -> Self {
-        let Repartition { name, codecs, partitions } = through;
+        let Repartition { name, codecs, partitions, partitioner } = through;
         let topic = TopicRef::Repartition { base: name.into_owned(), partitions };
-        self.sink(topic.clone(), codecs.clone(), null_keys);
+        self.graph.place(&topic, codecs.key.clone(), partitioner);
+        self.sink(topic.clone(), (codecs.clone(), None), null_keys);
         super::source(&self.graph, topic, codecs, None)
     }
 
     #[track_caller]
-    fn sink(&self, topic: TopicRef, codecs: Codecs<K, V>, null_keys: NullKeys) {
+    pub(super) fn sink(
+        &self,
+        topic: TopicRef,
+        (codecs, partitioner): (Codecs<K, V>, Option<Partitioner>),
+        null_keys: NullKeys,
+    ) {
         self.graph.add("to", Role::Sink(topic.clone()), &[self.node], move |wiring| {
-            Ok(Next::<K, V>::new(Sink::wire(wiring, &topic, &codecs, null_keys)?))
+            Ok(Next::<K, V>::new(Sink::wire(
+                wiring,
+                &topic,
+                (&codecs, partitioner.as_ref()),
+                null_keys,
+            )?))
         });
     }
 }

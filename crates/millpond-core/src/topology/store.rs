@@ -16,6 +16,7 @@ pub(crate) struct StoreOptions {
     pub(crate) logged: bool,
     pub(crate) expiry: Option<(Clock, i64)>,
     pub(crate) max_entries: Option<u64>,
+    pub(crate) history_ms: Option<i64>,
     pub(crate) topic_settings: Vec<(String, String)>,
 }
 
@@ -67,13 +68,31 @@ impl<K, V> Store<K, V> {
     ///
     /// | Store | The row that goes |
     /// |---|---|
-    /// | A table, or a processor's key-value store | The least recently read or written |
+    /// | A table, or a processor's key-value store | The least recently written, or read with `get` |
     /// | The same with a time to live | The closest to expiring |
     /// | Of [`dedup`](crate::Stream::dedup) | The oldest id, whose duplicates then pass |
     /// | Of [`suppress`](crate::Table::suppress) | The longest held, which comes out early |
     #[must_use]
     pub const fn max_entries(mut self, count: u64) -> Self {
         self.options.max_entries = Some(count);
+        self
+    }
+
+    /// Keeps each row's earlier values for `history` of event time, so that a stream is joined with
+    /// the value that held at each record's time. The latest value is the one stamped latest.
+    ///
+    /// An update that is older than the history is late.
+    ///
+    /// ```
+    /// # use millpond_core::*;
+    /// # let topology = Topology::new();
+    /// let rates = topology.table(Topic::<String, f64>::new("rates"), Store::new("rates").versioned(days(1)));
+    /// let payments = topology.stream(Topic::<String, f64>::new("payments"));
+    /// payments.join(rates.loaded_first(), |amount, rate| amount * rate).to("payments-in-euros");
+    /// ```
+    #[must_use]
+    pub const fn versioned(mut self, history: Duration) -> Self {
+        self.options.history_ms = Some(span_ms(history));
         self
     }
 
@@ -109,6 +128,7 @@ impl StoreOptions {
         logged: true,
         expiry: None,
         max_entries: None,
+        history_ms: None,
         topic_settings: Vec::new(),
     };
 
@@ -119,6 +139,13 @@ impl StoreOptions {
             (None, Some(_)) => Lifetime::WhileUsed,
             (None, None) => Lifetime::Unlimited,
         }
+    }
+
+    /// What a table whose rows are replaced is made of.
+    pub(crate) fn table_shape(&self) -> (Format, Option<Timing>) {
+        let Some(history_ms) = self.history_ms else { return self.key_value_shape() };
+        let timing = Timing::new(Clock::Event, Purpose::Upkeep);
+        (Format::Versions, Some(Timing { keeps_for: Some(history_ms), ..timing }))
     }
 
     /// What a key-value store with these options is made of.

@@ -5,8 +5,10 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use super::graph::{NodeId, Role, SharedGraph};
+use crate::TopologyError;
 use crate::error::Outcome;
 use crate::operator::{Fork, Forker, Next, Transform};
+use crate::plan::Wiring;
 use crate::task::Context;
 
 /// An unbounded sequence of records with keys `K` and values `V`.
@@ -194,8 +196,7 @@ impl<K: 'static, V: 'static> Stream<K, V> {
     #[track_caller]
     pub fn merge(self, other: Self) -> Self {
         let graph = self.graph.clone();
-        if !graph.is(&other.graph) {
-            graph.reject("these streams belong to different topologies, and cannot be merged");
+        if !graph.require_same(&other.graph) {
             return self;
         }
         Self::merged(&graph, vec![self, other])
@@ -257,7 +258,29 @@ impl<K: 'static, V: 'static> Stream<K, V> {
     where
         Logic: Fn(&mut Context<'_>, K, V, &Next<K2, V2>) -> Outcome + Send + Sync + 'static,
     {
-        Stream { rekeyed: true, ..self.then(operator, logic) }
+        self.then(operator, logic).with_changed_keys()
+    }
+
+    /// Notes that the stream's last step may have given its records other keys.
+    pub(super) fn with_changed_keys(self) -> Self {
+        self.graph.lock().nodes[self.node].changes_keys = true;
+        Self { rekeyed: true, ..self }
+    }
+
+    /// Adds a step whose logic is made once its codecs can be bound.
+    #[track_caller]
+    pub(super) fn then_wired<V2: 'static, Logic>(
+        self,
+        operator: &'static str,
+        wire: impl Fn(&Wiring<'_>) -> Result<Logic, TopologyError> + Send + 'static,
+    ) -> Stream<K, V2>
+    where
+        Logic: Fn(&mut Context<'_>, K, V, &Next<K, V2>) -> Outcome + Send + Sync + 'static,
+    {
+        self.child(self.graph.add(operator, Role::Inner, &[self.node], move |wiring| {
+            let logic = Arc::new(wire(wiring)?);
+            Ok(Next::<K, V>::new(Transform { step: wiring.step(), logic, next: wiring.next() }))
+        }))
     }
 }
 

@@ -87,7 +87,7 @@ impl Windows {
         Self { grace: span_ms(grace), ..self }
     }
 
-    /// Keeps a window in its store for this long from its start. The default and the least is the
+    /// Keeps a window in its store for at least this long from its start. The default and the least is the
     /// size plus the grace, with the size counted twice for sliding windows.
     pub const fn retention(self, retention: Duration) -> Self {
         Self { retention: Some(span_ms(retention)), ..self }

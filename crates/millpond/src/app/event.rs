@@ -10,8 +10,10 @@ pub enum State {
     Starting,
     /// The group is sharing out tasks. Those that stay here keep running.
     Rebalancing,
-    /// Some of its tasks are restoring their stores. The others are running.
+    /// Some of its tasks are restoring their stores, or waiting for global tables. Others may run.
     Restoring,
+    /// All of its tasks are running, and some hold a stream until its tables have loaded.
+    Loading,
     /// All of its tasks are running, and some have a backlog.
     Running,
     /// All of its tasks are running, and had no input left at their last commit.
@@ -52,6 +54,18 @@ pub enum Event {
     /// A task or a standby is reading its changelogs. This comes at the start, about once a
     /// second, and at the end.
     Restoring(RestoreProgress),
+    /// A task is reading the tables that are loaded first. This comes about once a second.
+    Loading {
+        /// The task.
+        task: TaskId,
+        /// The offsets that are known to be left. More may be on their way through a repartition.
+        remaining: u64,
+    },
+    /// It has, and its streams are free to go.
+    Loaded {
+        /// The task.
+        task: TaskId,
+    },
 }
 
 /// How far a task's restore has come, in changelog offsets.

@@ -49,6 +49,20 @@ impl Handle {
         })
     }
 
+    /// Waits until the global tables have loaded, and in this instance's tasks those that are
+    /// [loaded first](crate::Table::loaded_first). That is part of being [`State::Running`].
+    pub fn tables_loaded(&self, timeout: Duration) -> Waiting<()> {
+        self.within(timeout, "load its tables".to_owned(), |shared| async move {
+            let globals = shared.plan.globals.len();
+            let is_loaded = |status: &Status| {
+                status.loaded_globals == globals
+                    && matches!(status.state(), State::Running | State::CaughtUp)
+            };
+            shared.board.wait_until(is_loaded).await;
+            Ok(())
+        })
+    }
+
     /// Waits until the application, with all its instances, has committed the results of every
     /// record that was in its input topics when the wait began.
     pub fn drained(&self, timeout: Duration) -> Waiting<()> {

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use millpond_batch::partition_for_key;
 use millpond_kafka::{MemberInfo, OffsetQuery, Stability, TopicPartition};
 
 use crate::assign::{Duty, Member, Message, Orders};
@@ -117,7 +116,9 @@ pub(super) async fn locate(shared: Arc<Shared>, key: FoundKey) -> Result<Placeme
     let topics = shared.catalog.wait_for(|_| true).await;
     let sub = &shared.plan.sub_topologies[key.sub];
     let partitions = topics.layout.store_partitions(&sub.stores[key.store]);
-    let task = TaskId::new(&sub.name, partition_for_key(&key.bytes, partitions));
+    let input = sub.inputs.iter().find(|input| input.topic == sub.stores[key.store].fed_by[0]);
+    let partition = input.expect("a store is fed").partitioner.partition(&key.bytes, partitions);
+    let task = TaskId::new(&sub.name, partition);
     Ok(placements(shared).await?.remove(&task).expect("every task has a placement"))
 }
 

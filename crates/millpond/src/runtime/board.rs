@@ -24,6 +24,8 @@ pub(crate) struct Status {
     /// The first error that the instance could not recover from.
     pub(crate) failure: Option<Error>,
     pub(crate) tasks: BTreeMap<TaskId, TaskStatus>,
+    /// How many of the global tables have loaded.
+    pub(crate) loaded_globals: usize,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -56,6 +58,8 @@ pub(crate) struct TaskStatus {
     pub(crate) lent: Option<Tenure>,
     /// Whether it had no input left at its last commit.
     pub(crate) has_no_backlog: bool,
+    /// Whether a stream of it is held until its tables have loaded.
+    pub(crate) is_loading: bool,
     /// How far the local copy of its state goes, if there is one.
     pub(crate) copy_offset: Option<i64>,
     /// Whether that copy is within the acceptable lag.
@@ -200,6 +204,7 @@ impl Status {
             (_, Membership::NotJoined) => State::Starting,
             (_, Membership::Rebalancing) => State::Rebalancing,
             _ if running().any(|task| task.lent.is_none()) => State::Restoring,
+            _ if running().any(|task| task.is_loading) => State::Loading,
             _ if running().all(|task| task.has_no_backlog) => State::CaughtUp,
             _ => State::Running,
         }

@@ -132,7 +132,7 @@ impl Writer {
         self.send_offsets(tenure, &offsets).await?;
         self.producer.commit().await?;
         purge::note_committed(&self.shared, &offsets);
-        self.shared.findings.has_committed.notify_one();
+        self.shared.findings.is_wanted.notify_one();
         Ok(written)
     }
 

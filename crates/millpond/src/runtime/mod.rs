@@ -32,6 +32,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use lease::Lease;
 use millpond_core::plan::Plan;
+use millpond_core::store::Globals;
 use millpond_core::task::panic_message;
 use millpond_kafka::{Client, ClientConfig, Platform};
 use purge::Purgeable;
@@ -59,6 +60,7 @@ pub(crate) struct Shared {
     pub(crate) board: Board,
     pub(crate) catalog: Catalog,
     pub(crate) is_paused: watch::Sender<bool>,
+    globals: Globals,
     pub(crate) sizes: Sizes,
     pub(crate) findings: Findings,
     /// Whether it stops at the end of its input.
@@ -83,6 +85,7 @@ impl Shared {
         };
         Self {
             client: Client::new(client_config, Arc::clone(host.platform())),
+            globals: plan.globals.iter().map(|_| Default::default()).collect(),
             plan: Arc::new(plan),
             catalog: Catalog::default(),
             is_paused: watch::Sender::new(false),

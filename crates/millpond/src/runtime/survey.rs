@@ -25,7 +25,7 @@ const OUTAGE: Duration = Duration::from_secs(3);
 #[derive(Default)]
 pub(crate) struct Findings {
     pub(super) frontiers: watch::Sender<Arc<Frontiers>>,
-    pub(super) has_committed: Notify,
+    pub(super) is_wanted: Notify,
     pub(crate) holds: Mutex<Vec<TimeHold>>,
 }
 
@@ -65,7 +65,7 @@ pub(super) async fn keep_surveying(shared: &Shared) -> Result<()> {
         let pause = config.commit_interval.max(4 * took);
         platform.sleep(pause.clamp(MIN_PAUSE, QUIET_PAUSE)).await;
         if (&survey.committed, &survey.ends) == (&last.committed, &last.ends) {
-            platform.timeout(QUIET_PAUSE, findings.has_committed.notified()).await;
+            platform.timeout(QUIET_PAUSE, findings.is_wanted.notified()).await;
         }
         last = survey;
     }

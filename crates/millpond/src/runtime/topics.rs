@@ -1,6 +1,6 @@
 //! The application's topics: found, created, checked, and watched for changes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -32,17 +32,20 @@ const REPARTITION: [(&str, &str, Option<&str>); 5] = [
 pub(crate) struct Catalog {
     latest: watch::Sender<Option<Arc<Topics>>>,
     first: OnceLock<Arc<Topics>>,
+    /// The changelogs that source tables do without. That is decided once, at the start.
+    unused: OnceLock<BTreeSet<Arc<str>>>,
     refresh_now: Notify,
 }
 
 #[derive(PartialEq)]
 pub(crate) struct Topics {
     pub(crate) layout: Layout,
-    pub(crate) written: BTreeMap<Arc<str>, WrittenTopic>,
+    /// The topics that are written, and those that tables are restored from.
+    pub(crate) described: BTreeMap<Arc<str>, DescribedTopic>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) struct WrittenTopic {
+pub(crate) struct DescribedTopic {
     pub(crate) id: u128,
     pub(crate) shape: TopicShape,
     /// For how long compaction keeps a deletion.
@@ -81,11 +84,26 @@ pub(super) async fn prepare(shared: &Shared) -> Result<()> {
         !outputs.any(|output| &*output.topic == topic && output.kind != OutputKind::Results)
     };
     let found = look_up_patiently(shared, PATIENCE, is_users).await?;
-    let layout = Layout::new(&shared.plan, |topic| Some(found.get(topic)?.partitions))?;
+    let mut compacted = Vec::new();
+    for own in shared.plan.stores().filter_map(|store| store.own_topic.as_ref()) {
+        if found.contains_key(&*own.topic) {
+            let settings = settings_if_allowed(&shared.client, &own.topic).await?;
+            compacted.extend(
+                settings.get("cleanup.policy").filter(|it| *it == "compact").map(|_| &*own.topic),
+            );
+        }
+    }
+    let partitions = |topic: &str| Some(found.get(topic)?.partitions);
+    let layout = Layout::new(&shared.plan, partitions, |topic| compacted.contains(&topic))?;
+    let unused = shared.plan.stores().filter(|store| !layout.has_changelog(store));
+    shared
+        .catalog
+        .unused
+        .get_or_init(|| unused.filter_map(|store| store.changelog.clone()).collect());
     let inputs = shared.plan.inputs().filter(|input| !input.internal);
     let best_replicated = inputs.map(|input| found[&*input.topic].replicas).max();
     let replicas = shared.config.replication_factor.or(best_replicated).unwrap_or(-1);
-    let missing = shared.plan.outputs.iter().filter(|output| !found.contains_key(&*output.topic));
+    let missing = outputs(shared).filter(|output| !found.contains_key(&*output.topic));
     let new_topics: Vec<_> = missing
         .map(|output @ OutputPlan { topic, .. }| NewTopic {
             name: topic.to_string(),
@@ -116,16 +134,16 @@ pub(super) async fn prepare(shared: &Shared) -> Result<()> {
 
 /// Gives existing changelogs the settings that their stores ask for, such as Java's our trimming.
 async fn bring_settings_in_line(shared: &Shared) -> Result<()> {
-    let changelogs =
-        shared.plan.stores().filter_map(|store| Some((store.changelog.clone()?, store)));
-    let (topics, stores): (Vec<_>, Vec<_>) = changelogs.unzip();
+    let changelogs = outputs(shared)
+        .filter_map(|output| Some((Arc::clone(&output.topic), policy_of(shared, output)?)));
+    let (topics, policies): (Vec<_>, Vec<_>) = changelogs.unzip();
     if topics.is_empty() {
         return Ok(());
     }
     let found = shared.client.topic_configs(&topics).await?;
-    for (topic, store) in topics.iter().zip(stores) {
+    for (topic, policy) in topics.iter().zip(policies) {
         let Some(found) = found.get(&**topic) else { continue };
-        let changes = store.policy.review(topic, found).map_err(refused)?;
+        let changes = policy.review(topic, found).map_err(refused)?;
         if changes.is_empty() {
             continue;
         }
@@ -160,7 +178,9 @@ async fn warn_of_empty_stores(
     layout: &Layout,
     found: &BTreeMap<String, TopicInfo>,
 ) -> Result<()> {
-    let changelogs = shared.plan.stores().filter_map(|store| store.changelog.as_deref());
+    // A source table fills a new changelog from its own topic.
+    let stores = shared.plan.stores().filter(|store| store.own_topic.is_none());
+    let changelogs = stores.filter_map(|store| store.changelog.as_deref());
     let missing: Vec<_> = changelogs.filter(|&topic| !found.contains_key(topic)).collect();
     if missing.is_empty() || !has_committed_input(shared, layout).await? {
         return Ok(());
@@ -200,7 +220,17 @@ pub(super) async fn shape_of(client: &Client, topic: &str) -> Result<Option<Topi
 
 fn names(shared: &Shared) -> impl Iterator<Item = &Arc<str>> {
     let read = shared.plan.inputs().map(|input| &input.topic);
-    read.chain(shared.plan.outputs.iter().map(|output| &output.topic))
+    let globals = shared.plan.globals.iter().map(|global| &global.topic);
+    read.chain(globals).chain(outputs(shared).map(|output| &output.topic))
+}
+
+fn outputs(shared: &Shared) -> impl Iterator<Item = &OutputPlan> {
+    let unused = shared.catalog.unused.get();
+    shared
+        .plan
+        .outputs
+        .iter()
+        .filter(move |output| unused.is_none_or(|it| !it.contains(&output.topic)))
 }
 
 async fn look_up(shared: &Shared) -> Result<BTreeMap<String, TopicInfo>> {
@@ -212,23 +242,38 @@ async fn look_up(shared: &Shared) -> Result<BTreeMap<String, TopicInfo>> {
 
 async fn survey(shared: &Shared) -> Result<Topics> {
     let found = look_up_all(shared).await?;
-    let layout = Layout::new(&shared.plan, |topic| Some(found.get(topic)?.partitions))?;
-    let internal = shared.plan.outputs.iter().filter(|output| output.kind != OutputKind::Results);
+    // Every changelog that is in use has been found, so any other is done without.
+    let layout = Layout::new(&shared.plan, |topic| Some(found.get(topic)?.partitions), |_| true)?;
+    let internal = outputs(shared).filter(|output| output.kind != OutputKind::Results);
     let internal: Vec<_> = internal.map(|output| &output.topic).collect();
     let mut known = BTreeMap::new();
     if !internal.is_empty() {
         known = shared.client.topic_configs(&internal).await?;
     }
-    let mut written = BTreeMap::new();
-    for output in &shared.plan.outputs {
+    let mut described = BTreeMap::new();
+    for output in outputs(shared) {
         let settings = match known.remove(&*output.topic) {
             Some(settings) => settings,
             None => settings_if_allowed(&shared.client, &output.topic).await?,
         };
         check_settings(shared, output, &settings)?;
-        written.insert(Arc::clone(&output.topic), describe(found[&*output.topic], &settings));
+        described.insert(Arc::clone(&output.topic), describe(found[&*output.topic], &settings));
     }
-    Ok(Topics { layout, written })
+    let own_topics = shared
+        .plan
+        .stores()
+        .filter_map(|it| Some((&it.own_topic.as_ref()?.topic, it.changelog.clone())));
+    for (topic, changelog) in
+        own_topics.chain(shared.plan.globals.iter().map(|it| (&it.topic, None)))
+    {
+        let own = describe(found[&**topic], &settings_if_allowed(&shared.client, topic).await?);
+        described.insert(Arc::clone(topic), own);
+        // An epoch asks about every output, also about one that it will not write.
+        if let Some(changelog) = changelog {
+            described.entry(changelog).or_insert(own);
+        }
+    }
+    Ok(Topics { layout, described })
 }
 
 async fn look_up_all(shared: &Shared) -> Result<BTreeMap<String, TopicInfo>> {
@@ -266,13 +311,13 @@ async fn settings_if_allowed(client: &Client, topic: &str) -> Result<Settings> {
     }
 }
 
-fn describe(info: TopicInfo, settings: &Settings) -> WrittenTopic {
+fn describe(info: TopicInfo, settings: &Settings) -> DescribedTopic {
     fn number<T: std::str::FromStr>(settings: &Settings, name: &str, default: T) -> T {
         settings.get(name).and_then(|value| value.parse().ok()).unwrap_or(default)
     }
     let max_batch_bytes =
         number(settings, "max.message.bytes", TopicShape::DEFAULT_MAX_BATCH_BYTES);
-    WrittenTopic {
+    DescribedTopic {
         id: info.id.as_u128(),
         shape: TopicShape { partitions: info.partitions.max(1), max_batch_bytes },
         tombstone_retention_ms: number(
@@ -311,10 +356,16 @@ fn refused(message: String) -> Error {
 }
 
 fn check_change(shared: &Shared, old: &Topics, new: &Topics) -> Result<()> {
-    for OutputPlan { topic, kind, .. } in &shared.plan.outputs {
-        if *kind != OutputKind::Results && old.written[topic].id != new.written[topic].id {
+    for OutputPlan { topic, kind, .. } in outputs(shared) {
+        if *kind != OutputKind::Results && old.described[topic].id != new.described[topic].id {
             return Err(deleted(topic));
         }
+    }
+    let own_topics =
+        shared.plan.stores().filter_map(|store| Some(&store.own_topic.as_ref()?.topic));
+    let mut tables = own_topics.chain(shared.plan.globals.iter().map(|global| &global.topic));
+    if let Some(topic) = tables.find(|&topic| old.described[topic].id != new.described[topic].id) {
+        return Err(deleted(topic));
     }
     // The layout has refused this already for any store with a changelog.
     let has_grown =

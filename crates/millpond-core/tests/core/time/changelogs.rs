@@ -68,7 +68,7 @@ fn a_suppressed_update_is_logged_in_javas_bytes_and_keeps_its_headers() {
 
     let sized = |bytes: &[u8]| [&int(bytes.len() as i32), bytes].concat();
     let context = [long(8), long(1), sized(b"numbers"), int(0), int(1), sized(b"h"), sized(b"x")];
-    let entry = [context.concat(), int(-1), int(-1), sized(&long(2)), long(5)].concat();
+    let entry = [context.concat(), int(-1), sized(&long(1)), sized(&long(2)), long(5)].concat();
     let logged = TestRecord::new(key(&[]), Some(entry)).at(8).partition(0).header("v", [3]);
     assert_eq!(driver.read_records(&changelog("held")).unwrap(), [logged]);
 

@@ -37,8 +37,8 @@ fn clocks_that_cannot_be_read_are_an_error() {
 
 #[test]
 fn damage_gives_an_error_or_a_value() {
-    // Sequence 1, a clock `s` whose fields are all zero, and no topics.
-    let whole = [JAVA, &[1, 2, 1, 1, b's'], &[0; 12], &[0]].concat();
+    // Sequence 1, a clock `s` whose fields are all zero, no topics and no tables.
+    let whole = [JAVA, &[1, 2, 1, 1, b's'], &[0; 12], &[0, 0]].concat();
     assert!(decode(&[&whole]).unwrap().clocks.expired("s", 0).is_some());
     let rng = &mut fastrand::Rng::with_seed(0);
     let errors = (0..5000).filter(|_| {

@@ -64,7 +64,7 @@ impl<'a> Cleanup<'a> {
                 task.is_some_and(|task| task.has_keeper || *task.role.borrow() != Role::None)
             });
             let since = earlier.get(&id).copied().unwrap_or(now);
-            if is_used {
+            if is_used || shared.plan.globals.iter().any(|global| global.id() == id) {
                 continue;
             } else if now - since < shared.config.state_cleanup_delay {
                 self.unused_since.insert(id, since);

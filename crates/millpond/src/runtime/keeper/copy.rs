@@ -62,7 +62,7 @@ impl<'a> LogReader<'a> {
 
     /// Reads until its position, which also passes markers and aborted records, reaches the end
     /// that was noted. That waits out any transaction that was open then.
-    pub(super) async fn reach_end(mut self) -> Result<()> {
+    pub(super) async fn reach_end(&mut self) -> Result<()> {
         while self.marker.next_offset < self.log.end {
             self.advance().await?;
         }
@@ -71,6 +71,9 @@ impl<'a> LogReader<'a> {
 
     /// Reads for ever.
     pub(super) async fn follow(mut self) -> Result<()> {
+        if self.log.is_own_topic {
+            return self.follow_own_topic().await;
+        }
         let shared = &self.keepers.shared;
         // When the first fetch came that no look at the owner's clock has followed yet.
         let (mut has_been_at_end, mut grew_at_ms) = (false, None::<i64>);
@@ -105,9 +108,29 @@ impl<'a> LogReader<'a> {
         }
     }
 
+    /// The topic also has records that the table's owner has not come to, so a copy keeps asking.
+    async fn follow_own_topic(mut self) -> Result<()> {
+        let shared = &self.keepers.shared;
+        loop {
+            self.reach_end().await?;
+            shared.platform().sleep(QUIET_SEAL_INTERVAL).await;
+            let now_ms = shared.platform().wall_clock_ms();
+            let end = self
+                .log
+                .ask_own_topic_end(shared)
+                .await?
+                .filter(|&end| end >= self.marker.next_offset);
+            let changed =
+                || Error::passing(ErrorKind::State, "a standby's table now restores another way");
+            (self.log.end, self.log.seen_at_ms) = (end.ok_or_else(changed)?, now_ms);
+            self.mark()?;
+            self.progress.publish();
+        }
+    }
+
     /// Rows that go with no tombstone go by the clock that the task's owner has committed.
     async fn expire(&mut self) -> Result<()> {
-        if self.log.plan.policy.is_trimmed()
+        if self.log.plan.has_horizon()
             && let Some(expired) =
                 self.log.ask_expired(&self.keepers.shared, Stability::Latest).await?
         {
@@ -145,11 +168,20 @@ impl<'a> LogReader<'a> {
         self.keepers.storage.room().await;
         let TopicPartition { topic, partition } = self.log.partition.clone();
         let from = RecordId { topic, partition, offset: self.marker.next_offset };
-        for batch in fetched.batches {
-            self.log.plan.restore(self.store, &batch, &from)?;
+        let (Log { plan, end, .. }, shared) = (&self.log, &self.keepers.shared);
+        if self.log.is_own_topic {
+            let how = (shared.config.error_policy, shared.platform().wall_clock_ms());
+            for batch in &fetched.batches {
+                plan.restore_from_own_topic(self.store, batch, (&from, *end), how)?;
+            }
+            self.marker.next_offset = fetched.next_offset.min(*end);
+            // It has passed records that the copy will need later.
+            self.reader.take_if(|_| fetched.next_offset > *end);
+        } else {
+            fetched.batches.iter().try_for_each(|batch| plan.restore(self.store, batch, &from))?;
+            self.marker.next_offset = fetched.next_offset;
+            self.marker.leader_epoch = fetched.leader_epoch.unwrap_or(self.marker.leader_epoch);
         }
-        self.marker.next_offset = fetched.next_offset;
-        self.marker.leader_epoch = fetched.leader_epoch.unwrap_or(self.marker.leader_epoch);
         self.mark()?;
         self.progress.publish();
         yield_now().await;

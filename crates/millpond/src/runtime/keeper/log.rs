@@ -1,23 +1,26 @@
 //! One store's changelog: what it still holds, and whether the local copy can be trusted.
 
 use std::slice;
+use std::sync::Arc;
 
 use millpond_core::plan::StorePlan;
 use millpond_core::time::{Clocks, Expired};
-use millpond_kafka::{Stability, TopicPartition};
+use millpond_kafka::{OffsetQuery, Stability, TopicPartition};
 use millpond_state::Marker;
 
-use super::positions::{committed_clocks, log_bounds};
+use super::positions::{Commits, committed, log_bounds};
 use crate::runtime::Shared;
-use crate::runtime::topics::WrittenTopic;
+use crate::runtime::topics::{DescribedTopic, Topics};
 use crate::{Error, ErrorKind, Result};
 
-/// A changelog partition as it was found.
+/// A changelog partition as it was found, or a source table's own topic in its place.
 pub(super) struct Log<'a> {
     pub(super) plan: &'a StorePlan,
     pub(super) partition: TopicPartition,
-    pub(super) topic: WrittenTopic,
-    /// Its high watermark, which counts open transactions, and when that was asked for.
+    pub(super) topic: DescribedTopic,
+    pub(super) is_own_topic: bool,
+    /// Its high watermark, which counts open transactions, or the committed offset in an own topic;
+    /// and when that was asked for.
     pub(super) end: i64,
     pub(super) seen_at_ms: i64,
     /// What no copy needs any more.
@@ -29,28 +32,45 @@ pub(super) struct Log<'a> {
 }
 
 impl<'a> Log<'a> {
-    /// Notes where the changelog ends, and judges a copy that has `marker`.
+    /// Notes where the log ends, and judges a copy that has `marker`.
+    ///
+    /// `own_topic_end` is what [`own_topic_end`] has said.
     pub(super) async fn inspect(
         shared: &Shared,
-        (plan, topic): (&'a StorePlan, WrittenTopic),
-        inputs: &[TopicPartition],
+        (plan, topics): (&'a StorePlan, &Topics),
+        (inputs, own_topic_end): (&[TopicPartition], Option<i64>),
         marker: Option<Marker>,
     ) -> Result<Self> {
-        let changelog = plan.changelog.clone().expect("only a changelog is inspected");
-        let partition = TopicPartition::new(changelog, inputs[0].partition);
+        let own = plan.own_topic.as_ref().filter(|_| own_topic_end.is_some()).map(|it| &it.topic);
+        let name = own.or(plan.changelog.as_ref()).expect("only a logged store is inspected");
+        let partition = TopicPartition::new(Arc::clone(name), inputs[0].partition);
         let seen_at_ms = shared.platform().wall_clock_ms();
         let (start, end) =
             log_bounds(&shared.client, slice::from_ref(&partition)).await?[&partition];
-        // The two are asked for together, and the owner may have written and trimmed in between.
-        let end = end.max(start);
-        let (expired, inputs) = (Expired::default(), inputs.to_vec());
-        let mut log =
-            Self { plan, partition, topic, end, seen_at_ms, expired, distrust: None, inputs };
+        let mut log = Self {
+            plan,
+            partition,
+            topic: topics.described[name],
+            is_own_topic: own.is_some(),
+            // The two are asked for together, and the owner may have written and trimmed in between.
+            end: own_topic_end.unwrap_or(end.max(start)),
+            seen_at_ms,
+            expired: Expired::default(),
+            distrust: None,
+            inputs: inputs.to_vec(),
+        };
         if let Some(marker) = marker {
             log.distrust = log.judge(shared, marker).await?;
         }
         let copied = marker.filter(|_| log.distrust.is_none()).map_or(0, |it| it.next_offset);
-        if plan.policy.is_trimmed() {
+        if log.is_own_topic {
+            // What the user has deleted from it is no part of the table.
+            log.expired.trim = start.min(log.end);
+            if (1..log.expired.trim).contains(&copied) {
+                log.distrust = Some("its topic starts after the copy ends");
+            }
+            return Ok(log);
+        } else if plan.policy.is_trimmed() {
             log.find_expired(shared, start, copied).await?;
         }
         let needed = copied.max(log.expired.trim);
@@ -73,9 +93,12 @@ impl<'a> Log<'a> {
         self.plan.log_id(self.topic.id)
     }
 
-    /// Makes a task commit the start that was accepted, so that a later gap is noticed.
+    /// Makes a task commit which log it came from, and the start that was accepted, so that a later
+    /// gap is noticed.
     pub(super) fn note_start(&self, clocks: &mut Clocks) {
-        if self.plan.policy.is_trimmed() {
+        if self.is_own_topic {
+            clocks.note_unlogged(&self.plan.name);
+        } else if self.plan.policy.is_trimmed() {
             clocks.accept_start(&self.plan.name, self.id(), self.expired.trim);
         }
     }
@@ -86,8 +109,20 @@ impl<'a> Log<'a> {
         shared: &Shared,
         stability: Stability,
     ) -> Result<Option<Expired>> {
-        let clocks = committed_clocks(shared, &self.inputs, stability).await?;
+        let Commits { clocks, .. } = committed(shared, &self.inputs, stability).await?;
         Ok(clocks.expired(&self.plan.name, self.id()))
+    }
+
+    /// How far a standby may now read an own topic, unless the table has a whole changelog by now.
+    pub(super) async fn ask_own_topic_end(&self, shared: &Shared) -> Result<Option<i64>> {
+        let commits = committed(shared, &self.inputs, Stability::Latest).await?;
+        own_topic_end(
+            shared,
+            (self.plan, &shared.catalog.get()),
+            self.partition.partition,
+            &commits,
+        )
+        .await
     }
 
     /// Whether compaction may have dropped a deletion that the copy has not seen.
@@ -134,4 +169,26 @@ impl<'a> Log<'a> {
         }
         Ok(())
     }
+}
+
+/// If a source table must be restored from its own topic: the offset to go up to.
+///
+/// It must if it has no changelog, or one that has not been given the rows that it already had.
+pub(super) async fn own_topic_end(
+    shared: &Shared,
+    (plan, topics): (&StorePlan, &Topics),
+    partition: i32,
+    Commits { clocks, offsets }: &Commits,
+) -> Result<Option<i64>> {
+    let Some((own, changelog)) = plan.own_topic.as_ref().zip(plan.changelog.clone()) else {
+        return Ok(None);
+    };
+    let end = offsets.get(&own.topic).copied().unwrap_or(0);
+    if !topics.layout.has_changelog(plan) || clocks.is_unlogged(&plan.name) {
+        return Ok(Some(end));
+    }
+    let changelog = TopicPartition::new(changelog, partition);
+    let logged =
+        shared.client.list_offsets(slice::from_ref(&changelog), OffsetQuery::HighWatermark).await?;
+    Ok((end > 0 && logged[&changelog] == 0).then_some(end))
 }

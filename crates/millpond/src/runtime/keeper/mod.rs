@@ -6,11 +6,13 @@
 
 mod cleanup;
 mod copy;
+mod global;
 mod log;
 mod positions;
 mod progress;
 mod replica;
 
+use std::future::pending;
 use std::sync::Arc;
 
 use cleanup::Cleanup;
@@ -21,15 +23,15 @@ use millpond_core::task::{Input, Task, TaskId};
 use millpond_core::time::Clocks;
 use millpond_kafka::Fetcher;
 use millpond_state::Storage;
-use positions::Start;
 pub(super) use positions::check_state_has_offsets;
+use positions::{Commits, Start};
 use replica::Replica;
 use tokio::sync::{mpsc, oneshot, watch};
 
-use super::Shared;
 use super::board::{Grant, Role, Stage, Status};
 use super::topics::Topics;
 use super::worker::{Command, Loan, Returned};
+use super::{Shared, catch_panic};
 use crate::{Error, ErrorKind, Result};
 
 /// What keepers work with.
@@ -43,9 +45,26 @@ pub(super) struct Keepers {
 impl Keepers {
     /// Gives a keeper to each task that has a role, until the instance closes and all have ended.
     pub(super) async fn run(self, surveyed: oneshot::Sender<()>) -> Result<()> {
-        let board = &self.shared.board;
-        let mut cleanup = Cleanup::survey(&self)?;
+        let cleanup = Cleanup::survey(&self)?;
         let _ = surveyed.send(());
+        // Tasks that are running need the copies until they have been let go.
+        let following = async {
+            self.shared
+                .board
+                .fail(catch_panic(global::keep_following(&self)).await.expect_err("it never ends"));
+            pending().await
+        };
+        tokio::select! {
+            biased;
+            () = self.keep_tasks(cleanup) => {}
+            () = following => {}
+        }
+        global::close(&self).await;
+        Ok(())
+    }
+
+    async fn keep_tasks(&self, mut cleanup: Cleanup<'_>) {
+        let board = &self.shared.board;
         let mut keepers = FuturesUnordered::new();
         let mut sweep = cleanup.next_sweep();
         loop {
@@ -59,9 +78,9 @@ impl Keepers {
                 biased;
                 unkept = news => {
                     if unkept.is_empty() {
-                        return Ok(());
+                        return;
                     }
-                    keepers.extend(unkept.into_iter().map(|id| Keeper::new(&self, id).run()));
+                    keepers.extend(unkept.into_iter().map(|id| Keeper::new(self, id).run()));
                 }
                 () = &mut sweep => {
                     cleanup.sweep();
@@ -140,12 +159,13 @@ impl<'a> Keeper<'a> {
     }
 
     async fn restore_and_lend(&mut self, grant: Grant) -> Result<()> {
-        let (shared, sub, id) = (&self.keepers.shared, self.sub, &self.id);
+        let (shared, sub, id) = (&self.keepers.shared, self.sub, &self.id.clone());
         let restoring = async {
             let topics = topics_with(shared, sub, id).await;
             // The order matters: the changelogs' ends must be noted after the offsets are stable.
             let starts = positions::resolve(shared, &topics, sub, id.partition).await?;
             let clocks = self.replica.catch_up(&topics, &starts).await?;
+            shared.board.wait_until(|it| it.loaded_globals == shared.plan.globals.len()).await;
             Ok::<_, Error>((starts, clocks))
         };
         let (starts, clocks) = tokio::select! {
@@ -153,23 +173,26 @@ impl<'a> Keeper<'a> {
             _ = self.role.changed() => return Ok(()),
             starts = restoring => starts?,
         };
+        let task = self.open_task(&starts, &clocks)?;
         // Membership reads this under the same lock, so it never disowns a task that then runs.
-        let is_still_granted = shared.board.update_task(id, |task| {
-            task.lent = task.grant().filter(|&current| current == grant).map(|_| grant.tenure);
-            task.has_no_backlog = false;
-            task.lent.is_some()
+        let is_still_granted = shared.board.update_task(id, |status| {
+            status.lent = status.grant().filter(|&current| current == grant).map(|_| grant.tenure);
+            (status.has_no_backlog, status.is_loading) = (false, task.left_to_load().is_some());
+            status.lent.is_some()
         });
         if !is_still_granted {
+            self.replica.take_back(task.into_stores());
             return Ok(());
         }
 
-        let returned = match self.open_task(&starts, &clocks) {
-            Ok(task) => self.lend(grant, task, &starts).await,
-            Err(error) => {
-                shared.board.update_task(&self.id, |task| task.lent = None);
-                return Err(error);
-            }
-        };
+        // Which log a table came from must be committed before its changelog is written.
+        let before = Commits::of(&starts).clocks;
+        let has_new_log = sub
+            .stores
+            .iter()
+            .any(|it| clocks.is_unlogged(&it.name) && !before.is_unlogged(&it.name));
+        let must_anchor = has_new_log || starts.iter().any(|start| !start.is_committed);
+        let returned = self.lend(grant, (task, must_anchor), &starts).await;
         let is_committed = returned.as_ref().is_some_and(|returned| returned.is_committed);
         let worker_is_gone = returned.is_none();
         self.replica.take_back(returned.into_iter().flat_map(|it| it.task.into_stores()));
@@ -184,13 +207,26 @@ impl<'a> Keeper<'a> {
     }
 
     fn open_task(&mut self, starts: &[Start], clocks: &Clocks) -> Result<Task> {
-        let inputs = starts.iter().map(|start| Input::new(start.input, &start.at)).collect();
+        let inputs =
+            starts.iter().map(|start| Input::new(start.input, &start.at, start.end)).collect();
         let (sub, wall_ms) = (Arc::clone(self.sub), self.keepers.shared.platform().wall_clock_ms());
-        Ok(Task::open(sub, self.id.partition, (inputs, clocks), self.replica.lend(), wall_ms)?)
+        let layout = &self.keepers.shared.catalog.get().layout;
+        Ok(Task::open(
+            (sub, layout),
+            self.id.partition,
+            (inputs, clocks),
+            self.replica.lend(),
+            wall_ms,
+        )?)
     }
 
     /// Lets a worker run the task, until it is to run elsewhere or with other inputs.
-    async fn lend(&mut self, grant: Grant, task: Task, starts: &[Start]) -> Option<Returned> {
+    async fn lend(
+        &mut self,
+        grant: Grant,
+        (task, must_anchor): (Task, bool),
+        starts: &[Start],
+    ) -> Option<Returned> {
         let Keepers { shared, fetcher, workers, .. } = self.keepers;
         let (partition, worker) = (self.id.partition, &workers[grant.worker]);
         let (give_back, mut returned) = oneshot::channel();
@@ -202,7 +238,7 @@ impl<'a> Keeper<'a> {
                 .iter()
                 .map(|it| fetcher.open(it.partition.clone(), it.at.offset))
                 .collect(),
-            has_new_position: starts.iter().any(|start| !start.is_committed),
+            must_anchor,
             give_back,
         };
         worker.send(Command::Run(Box::new(loan))).ok()?;

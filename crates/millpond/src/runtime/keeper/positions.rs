@@ -17,7 +17,24 @@ pub(super) struct Start {
     pub(super) input: usize,
     pub(super) partition: TopicPartition,
     pub(super) at: Committed,
+    /// Where the partition ends.
+    pub(super) end: i64,
     pub(super) is_committed: bool,
+}
+
+/// A task's clocks, and the offset of each input that has one.
+pub(super) struct Commits {
+    pub(super) clocks: Clocks,
+    pub(super) offsets: BTreeMap<Arc<str>, i64>,
+}
+
+impl Commits {
+    pub(super) fn of(starts: &[Start]) -> Self {
+        let committed = starts.iter().filter(|start| start.is_committed);
+        let offsets =
+            committed.map(|start| (Arc::clone(&start.partition.topic), start.at.offset)).collect();
+        Self { clocks: Clocks::newest(starts.iter().map(|start| &start.at.metadata)), offsets }
+    }
 }
 
 /// The first offset of a log, and its high watermark.
@@ -62,24 +79,38 @@ pub(super) async fn resolve(
         let committed = committed.get(&partition).map(|committed| committed.offset);
         // All of a new partition's records came after the start, so `latest` must not skip them.
         let is_new = committed.is_none() && shared.catalog.is_new(&partition);
-        let policy = shared.config.offset_reset.filter(|_| !is_new);
+        let policy = match shared.config.offset_reset {
+            // A table needs all of its topic.
+            Some(OffsetReset::Latest) if plan.is_table => Some(OffsetReset::Earliest),
+            policy => policy.filter(|_| !is_new),
+        };
         let offset = choose(policy, plan, &partition, committed, bounds[&partition])?;
         let at = Committed { offset, metadata };
-        Ok(Start { input, partition, at, is_committed: committed == Some(offset) })
+        Ok(Start {
+            input,
+            end: bounds[&partition].1,
+            partition,
+            at,
+            is_committed: committed == Some(offset),
+        })
     });
     starts.collect()
 }
 
-/// The clocks that a task has committed, whoever runs it.
-pub(super) async fn committed_clocks(
+/// What a task has committed, whoever runs it.
+pub(super) async fn committed(
     shared: &Shared,
     inputs: &[TopicPartition],
     stability: Stability,
-) -> Result<Clocks> {
+) -> Result<Commits> {
     let offsets =
         shared.client.committed_offsets(&shared.application_id, inputs, stability).await?;
     let metadata: Result<Vec<_>> = offsets.iter().map(|(at, it)| read_metadata(at, it)).collect();
-    Ok(Clocks::newest(&metadata?))
+    let clocks = Clocks::newest(&metadata?);
+    Ok(Commits {
+        clocks,
+        offsets: offsets.into_iter().map(|(at, it)| (at.topic, it.offset)).collect(),
+    })
 }
 
 fn read_metadata(input: &TopicPartition, committed: &CommittedOffset) -> Result<OffsetMetadata> {
@@ -96,9 +127,11 @@ pub(crate) async fn check_state_has_offsets(
 ) -> Result<()> {
     let mut inputs_by_changelog = BTreeMap::new();
     for &(sub, partition) in tasks {
-        for changelog in
-            topics.layout.stores_of(sub, partition).filter_map(|(_, it)| it.changelog.clone())
-        {
+        let logged = topics
+            .layout
+            .stores_of(sub, partition)
+            .filter(|(_, it)| topics.layout.has_changelog(it));
+        for changelog in logged.filter_map(|(_, it)| it.changelog.clone()) {
             let inputs = input_partitions(topics, sub, partition);
             inputs_by_changelog.insert(TopicPartition::new(changelog, partition), inputs);
         }

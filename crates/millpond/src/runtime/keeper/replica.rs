@@ -8,12 +8,13 @@ use millpond_core::plan::{StorePlan, SubTopology};
 use millpond_core::store::{StoreSize, is_current};
 use millpond_core::task::TaskId;
 use millpond_core::time::Clocks;
+use millpond_kafka::Stability;
 use millpond_state::{Marker, Store};
 
 use super::Keepers;
 use super::copy::LogReader;
-use super::log::Log;
-use super::positions::{Start, input_partitions};
+use super::log::{Log, own_topic_end};
+use super::positions::{Commits, Start, committed, input_partitions};
 use super::progress::Progress;
 use crate::Result;
 use crate::runtime::topics::Topics;
@@ -35,7 +36,9 @@ impl<'a> Replica<'a> {
     /// Applies the changelogs for as long as it is polled.
     pub(super) async fn follow(&mut self, topics: &Topics) -> Result<()> {
         let progress = Progress::new(&self.keepers.shared, self.id.clone());
-        let readers = self.open_logged(topics, &progress).await?;
+        let inputs = input_partitions(topics, self.sub, self.id.partition);
+        let commits = committed(&self.keepers.shared, &inputs, Stability::Latest).await?;
+        let readers = self.open_logged(topics, &commits, &progress).await?;
         try_join_all(readers.into_iter().map(LogReader::follow)).await?;
         pending().await
     }
@@ -43,7 +46,8 @@ impl<'a> Replica<'a> {
     /// Brings every store to the state that belongs with the stable offsets in `starts`, and
     /// gives the clocks that do.
     pub(super) async fn catch_up(&mut self, topics: &Topics, starts: &[Start]) -> Result<Clocks> {
-        let mut clocks = Clocks::newest(starts.iter().map(|start| &start.at.metadata));
+        let commits = Commits::of(starts);
+        let mut clocks = commits.clocks.clone();
         for (index, plan) in topics.layout.stores_of(self.sub, self.id.partition) {
             if plan.changelog.is_none() {
                 let now_ms = self.keepers.shared.platform().wall_clock_ms();
@@ -54,9 +58,9 @@ impl<'a> Replica<'a> {
             }
         }
         let progress = Progress::new(&self.keepers.shared, self.id.clone());
-        let readers = self.open_logged(topics, &progress).await?;
+        let mut readers = self.open_logged(topics, &commits, &progress).await?;
         readers.iter().for_each(|reader| reader.log().note_start(&mut clocks));
-        try_join_all(readers.into_iter().map(LogReader::reach_end)).await?;
+        try_join_all(readers.iter_mut().map(LogReader::reach_end)).await?;
         Ok(clocks)
     }
 
@@ -103,17 +107,19 @@ impl<'a> Replica<'a> {
     async fn open_logged<'s>(
         &'s mut self,
         topics: &Topics,
+        commits: &Commits,
         progress: &'s Progress<'_>,
     ) -> Result<Vec<LogReader<'s>>> {
         let (keepers, partition) = (self.keepers, self.id.partition);
         let (mut logs, inputs) = (BTreeMap::new(), input_partitions(topics, self.sub, partition));
         for (index, _) in topics.layout.stores_of(self.sub, partition) {
             let plan = &self.sub.stores[index];
-            let Some(changelog) = &plan.changelog else { continue };
+            if plan.changelog.is_none() {
+                continue;
+            }
             let marker = self.open(index, plan)?.marker();
-            let log =
-                Log::inspect(&keepers.shared, (plan, topics.written[changelog]), &inputs, marker)
-                    .await?;
+            let end = own_topic_end(&keepers.shared, (plan, topics), partition, commits).await?;
+            let log = Log::inspect(&keepers.shared, (plan, topics), (&inputs, end), marker).await?;
             if let Some(reason) = log.distrust {
                 tracing::warn!(store = %plan.id(partition), "restoring from the start, because {reason}");
                 self.wipe(index, plan).await?;

@@ -10,9 +10,11 @@ use millpond_core::time::Frontiers;
 use millpond_kafka::{CommittedOffset, PartitionReader, TopicPartition};
 use tokio::sync::oneshot;
 
-use crate::Result;
 use crate::runtime::lease::Tenure;
 use crate::runtime::{Shared, purge};
+use crate::{Event, Result};
+
+const ANNOUNCE_INTERVAL_MS: i64 = 1000;
 
 /// What a task's keeper tells its worker.
 pub(crate) enum Command {
@@ -28,8 +30,8 @@ pub(crate) struct Loan {
     pub(crate) task: Task,
     /// One for each of the task's inputs.
     pub(crate) readers: Vec<PartitionReader>,
-    /// Whether it starts from a position that is not its committed offset.
-    pub(crate) has_new_position: bool,
+    /// Whether its starting point must be committed before it does anything.
+    pub(crate) must_anchor: bool,
     pub(crate) give_back: oneshot::Sender<Returned>,
 }
 
@@ -45,6 +47,8 @@ pub(super) struct Running {
     /// While its epoch is in flight: whether it had no backlog at the seal.
     sealed: Option<bool>,
     reported_no_backlog: bool,
+    /// While its tables are loading: when listeners may next hear of that.
+    announce_at_ms: Option<i64>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -61,8 +65,9 @@ enum Phase {
 
 impl Running {
     pub(super) fn new(loan: Loan) -> Self {
-        let phase = if loan.has_new_position { Phase::Anchoring } else { Phase::Processing };
-        Self { loan, phase, sealed: None, reported_no_backlog: false }
+        let phase = if loan.must_anchor { Phase::Anchoring } else { Phase::Processing };
+        let announce_at_ms = loan.task.left_to_load().map(|_| i64::MIN);
+        Self { loan, phase, sealed: None, reported_no_backlog: false, announce_at_ms }
     }
 
     pub(super) fn id(&self) -> &TaskId {
@@ -78,7 +83,10 @@ impl Running {
     }
 
     pub(super) fn has_news(&self) -> bool {
-        self.loan.task.has_moved() || self.loan.task.is_caught_up() != self.reported_no_backlog
+        let task = &self.loan.task;
+        task.has_moved()
+            || task.is_caught_up() != self.reported_no_backlog
+            || task.left_to_load().is_some() != self.announce_at_ms.is_some()
     }
 
     pub(super) fn is_released(&self) -> bool {
@@ -173,6 +181,7 @@ impl Running {
                 purge::note_trim(shared, TopicPartition::new(changelog, partition), trim);
             }
         });
+        self.report_loading(shared);
         if self.phase == Phase::Anchoring {
             self.phase = Phase::Processing;
         }
@@ -180,6 +189,24 @@ impl Running {
             shared.board.update_task(self.id(), |task| task.has_no_backlog = no_backlog);
         }
         Ok(())
+    }
+
+    fn report_loading(&mut self, shared: &Shared) {
+        let Some(announce_at_ms) = self.announce_at_ms else { return };
+        let (task, now_ms) = (self.id().clone(), shared.platform().wall_clock_ms());
+        match self.loan.task.left_to_load() {
+            Some(_) if now_ms < announce_at_ms => {}
+            Some(remaining) => {
+                tracing::info!(%task, remaining, "loading tables");
+                shared.board.announce(Event::Loading { task, remaining });
+                self.announce_at_ms = Some(now_ms.saturating_add(ANNOUNCE_INTERVAL_MS));
+            }
+            None => {
+                shared.board.announce(Event::Loaded { task: task.clone() });
+                shared.board.update_task(&task, |task| task.is_loading = false);
+                self.announce_at_ms = None;
+            }
+        }
     }
 
     /// It is given back even if a close hook fails.

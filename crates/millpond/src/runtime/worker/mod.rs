@@ -89,7 +89,12 @@ impl Worker {
         };
         let excuse = Excuse::default();
         let outlet = WorkerOutlet::new(Arc::clone(&shared), committer.clone(), excuse.clone());
-        let epoch = Epoch::new(Arc::clone(&shared.plan), settings, pool, Box::new(outlet))?;
+        let epoch = Epoch::new(
+            (Arc::clone(&shared.plan), Arc::clone(&shared.globals)),
+            settings,
+            pool,
+            Box::new(outlet),
+        )?;
         let now = shared.platform().now();
         Ok(Self {
             lease: shared.lease.subscribe(),
@@ -257,6 +262,8 @@ impl Worker {
         }
         task.expect(&self.frontiers.borrow());
         self.turns.add(task);
+        // A table that is loaded first may be waiting for a survey.
+        self.shared.findings.is_wanted.notify_one();
         Ok(())
     }
 

@@ -42,7 +42,7 @@ impl WorkerOutlet {
 
 impl Outlet for WorkerOutlet {
     fn shape(&mut self, topic: &str) -> Result<Option<TopicShape>, AnyError> {
-        if let Some(planned) = self.shared.catalog.get().written.get(topic) {
+        if let Some(planned) = self.shared.catalog.get().described.get(topic) {
             return Ok(Some(planned.shape));
         }
         let now = self.shared.platform().now();
