@@ -28,6 +28,10 @@ struct Processors;
 #[doc = include_str!("../small-state.md")]
 struct SmallState;
 
+#[cfg(doctest)]
+#[doc = include_str!("../joins.md")]
+struct Joins;
+
 #[test]
 fn the_settings_page_has_the_current_table() {
     let table = millpond::Config::REFERENCE;
