@@ -11,7 +11,7 @@ use millpond_codec::{Codec, CodecError, Headers, Part};
 
 use crate::TaskError;
 use crate::error::Outcome;
-use crate::operator::{Next, Observer, Observers, Sink, Step, StepId, StoreLookup, Update};
+use crate::operator::{Next, Observer, Observers, Sink, Step, StepId, StoreLookup, Update, View};
 use crate::sized::{self, read_fixed};
 use crate::store::{Cursor, LoggedStore, Scratch, Staging, Write};
 use crate::task::Context;
@@ -157,7 +157,7 @@ impl<Foreign: 'static, R: 'static> Answerer<Foreign, R> {
             let write = Write::new(&slot, stays.then_some(bytes), cx.origin.timestamp);
             self.subscriptions.check_size(cx, &write)?;
             self.subscriptions.stage(cx, &write, Staging::BLIND)?;
-            row = self.right.get_encoded(cx, foreign_key, None)?;
+            row = self.right.get_encoded(cx, foreign_key, View::Announced)?;
             cx.epoch.counts.misses += u64::from(stays && row.is_none());
         }
         let (value, row_time) = row.unzip();

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use millpond_codec::{CodecError, Headers};
 
 use crate::error::Outcome;
-use crate::operator::{Held, Lookup, Next, Observer, Step, StepId, Sweep, Update};
+use crate::operator::{Held, Lookup, Next, Observer, Step, StepId, Sweep, Update, View};
 use crate::store::{Cursor, Front, Scratch, Staging, TypedStore, Write};
 use crate::task::Context;
 use crate::time::Alarm;
@@ -78,7 +78,7 @@ where
 
     #[inline]
     fn look_up(&self, cx: &mut Context<'_>, key: &K) -> Outcome<Option<Row>> {
-        Ok(self.table.get(cx, key, Some(cx.origin.timestamp))?.map(|(row, _)| row))
+        Ok(self.table.get(cx, key, View::AsOfRecord)?.map(|(row, _)| row))
     }
 
     #[inline]

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::error::Outcome;
-use crate::operator::{Found, Lookup, Observer, Observers, StepId, Update};
+use crate::operator::{Found, Lookup, Observer, Observers, StepId, Update, View};
 use crate::task::Context;
 
 /// Gives `None` where the kind of join has no row.
@@ -25,7 +25,7 @@ impl<K, A, B, Out> Observer<K, A> for TableSide<K, A, B, Out> {
             return Ok(());
         }
         cx.enter(self.step);
-        let (other, other_time) = match self.other.get(cx, key, None) {
+        let (other, other_time) = match self.other.get(cx, key, View::Announced) {
             Ok(found) => found.unzip(),
             Err(error) => return cx.epoch.tolerate(error),
         };
@@ -51,9 +51,11 @@ pub(crate) struct JoinedTables<K, A, B, Out> {
 }
 
 impl<K, A, B, Out> Lookup<K, Out> for JoinedTables<K, A, B, Out> {
-    fn get(&self, cx: &mut Context<'_>, key: &K, _: Option<i64>) -> Outcome<Found<Out>> {
-        let (left, left_time) = self.left.get(cx, key, None)?.unzip();
-        let (right, right_time) = self.right.get(cx, key, None)?.unzip();
+    fn get(&self, cx: &mut Context<'_>, key: &K, view: View) -> Outcome<Found<Out>> {
+        // A join of tables has no versions.
+        let view = if view == View::AsOfRecord { View::Live } else { view };
+        let (left, left_time) = self.left.get(cx, key, view)?.unzip();
+        let (right, right_time) = self.right.get(cx, key, view)?.unzip();
         let row = cx.within(self.step, || (self.combine)(left.as_ref(), right.as_ref()));
         Ok(row.zip(left_time.max(right_time)))
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Found, Lookup, Observer, Observers, StepId, Update};
+use super::{Found, Lookup, Observer, Observers, StepId, Update, View};
 use crate::error::Outcome;
 use crate::task::Context;
 
@@ -30,8 +30,8 @@ impl<K, V> Observer<K, V> for Filtered<K, V, Observers<K, V>> {
 }
 
 impl<K, V> Lookup<K, V> for Filtered<K, V, Arc<dyn Lookup<K, V>>> {
-    fn get(&self, cx: &mut Context<'_>, key: &K, as_of: Option<i64>) -> Outcome<Found<V>> {
-        let found = self.beside.get(cx, key, as_of)?;
+    fn get(&self, cx: &mut Context<'_>, key: &K, view: View) -> Outcome<Found<V>> {
+        let found = self.beside.get(cx, key, view)?;
         Ok(cx.within(self.step, || found.filter(|(value, _)| (self.keep)(key, value))))
     }
 
@@ -57,8 +57,8 @@ impl<K, V, V2> Observer<K, V> for Mapped<K, V, V2, Observers<K, V2>> {
 }
 
 impl<K, V, V2> Lookup<K, V2> for Mapped<K, V, V2, Arc<dyn Lookup<K, V>>> {
-    fn get(&self, cx: &mut Context<'_>, key: &K, as_of: Option<i64>) -> Outcome<Found<V2>> {
-        let found = self.beside.get(cx, key, as_of)?;
+    fn get(&self, cx: &mut Context<'_>, key: &K, view: View) -> Outcome<Found<V2>> {
+        let found = self.beside.get(cx, key, view)?;
         Ok(cx.within(self.step, || found.map(|(value, time)| ((self.map)(key, &value), time))))
     }
 

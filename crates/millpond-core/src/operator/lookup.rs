@@ -2,16 +2,27 @@
 
 use std::marker::PhantomData;
 
+use crate::Clock;
 use crate::error::{Outcome, state_error};
-use crate::store::{Format, Scratch, TypedStore, versions};
+use crate::store::{Format, Row, Scratch, TypedStore, versions};
 use crate::task::Context;
 
 /// A row's value and its timestamp.
 pub(crate) type Found<V> = Option<(V, i64)>;
 
+/// Which value of a row is wanted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum View {
+    /// The one that the table's last update gave. If it has expired, its deletion is still to come.
+    Announced,
+    /// The latest, unless it expired before the record in hand.
+    Live,
+    /// The same, but of a versioned table the one that held at that record's time.
+    AsOfRecord,
+}
+
 pub(crate) trait Lookup<K, V>: Send + Sync {
-    /// Only a versioned table heeds `as_of`.
-    fn get(&self, cx: &mut Context<'_>, key: &K, as_of: Option<i64>) -> Outcome<Found<V>>;
+    fn get(&self, cx: &mut Context<'_>, key: &K, view: View) -> Outcome<Found<V>>;
 
     fn is_null(&self, cx: &Context<'_>, key: &K) -> bool;
 }
@@ -31,17 +42,23 @@ impl<K: 'static, V: 'static> StoreLookup<K, V> {
         cx.sub.stores[self.index].typed.downcast_ref().expect("a table knows its store's types")
     }
 
-    /// The stored bytes of a live row.
+    /// The stored bytes of a row.
     pub(crate) fn get_encoded(
         &self,
         cx: &mut Context<'_>,
         key: &[u8],
-        as_of: Option<i64>,
+        view: View,
     ) -> Outcome<Found<Scratch>> {
         let store = &self.rows(cx).bytes;
-        let is_live = store.liveness(cx);
-        let as_of = as_of.filter(|_| store.format == Format::Versions);
-        let row = store.get(cx, key)?.filter(|&row| is_live(key, row));
+        let (is_live, time) = (store.liveness(cx), cx.origin.timestamp);
+        let as_of = (view == View::AsOfRecord && store.format == Format::Versions).then_some(time);
+        // A record that has waited is joined by a clock, and has its own time all the same.
+        let expired_to =
+            (store.lifetime.clock() == Some(Clock::Event)).then(|| time.min(cx.wall_ms));
+        let row = store.get(cx, key)?.filter(|&row| match view {
+            View::Announced => is_live(key, Row { rank: i64::MAX, ..row }),
+            View::Live | View::AsOfRecord => is_live(key, row) && Some(row.rank) > expired_to,
+        });
         if let Some(row) = row.filter(|row| as_of.is_none_or(|time| row.timestamp <= time)) {
             return Ok(Some((Scratch::of([row.value]), row.timestamp)));
         }
@@ -53,10 +70,10 @@ impl<K: 'static, V: 'static> StoreLookup<K, V> {
 }
 
 impl<K: 'static, V: 'static> Lookup<K, V> for StoreLookup<K, V> {
-    fn get(&self, cx: &mut Context<'_>, key: &K, as_of: Option<i64>) -> Outcome<Found<V>> {
+    fn get(&self, cx: &mut Context<'_>, key: &K, view: View) -> Outcome<Found<V>> {
         let rows = self.rows(cx);
         let Some(key) = rows.encode_key(cx, key)? else { return Ok(None) };
-        let Some((value, timestamp)) = self.get_encoded(cx, &key, as_of)? else { return Ok(None) };
+        let Some((value, timestamp)) = self.get_encoded(cx, &key, view)? else { return Ok(None) };
         Ok(Some((rows.decode_value(cx.partition, &key, &value)?, timestamp)))
     }
 

@@ -31,7 +31,7 @@ pub(crate) use finals::Finals;
 pub(crate) use fork::{Fork, Forker};
 pub(crate) use held::Held;
 pub(crate) use hopping::HoppingWindows;
-pub(crate) use lookup::{Found, Lookup, StoreLookup};
+pub(crate) use lookup::{Found, Lookup, StoreLookup, View};
 pub(crate) use regroup::{Delta, DeltaCodec, Regroup};
 pub(crate) use sessions::{Merge, SessionWindows};
 pub(crate) use sink::{NullKeys, RoutedSink, Sink};
