@@ -43,6 +43,8 @@ pub(crate) struct Node {
     pub(crate) children: Vec<NodeId>,
     /// The nodes that read its rows. They share its task, but its records are not theirs.
     pub(crate) borrowers: Vec<NodeId>,
+    /// Whether what it takes makes its borrowers give records.
+    pub(crate) wakes_borrowers: bool,
     /// Whether the rows of its store are looked up.
     pub(crate) is_read: bool,
     pub(crate) changes_keys: bool,
@@ -186,7 +188,16 @@ impl Graph {
         reach(node, &mut vec![false; self.nodes.len()], |id| self.nodes[id].parents.clone())
     }
 
-    /// The topics that those nodes read.
+    /// Whether what `from` gives can set off `to`, with no topic between them.
+    pub(crate) fn sets_off(&self, from: NodeId, to: NodeId) -> bool {
+        let next = |id: NodeId| {
+            let Node { children, borrowers, wakes_borrowers, .. } = &self.nodes[id];
+            children.iter().chain(borrowers.iter().filter(|_| *wakes_borrowers)).copied().collect()
+        };
+        reach(from, &mut vec![false; self.nodes.len()], next).contains(&to)
+    }
+
+    /// The topics that the nodes upstream of a node read.
     pub(crate) fn topics_upstream_of(&self, node: NodeId) -> Vec<&TopicRef> {
         let upstream = self.upstream_of(node);
         self.sources().filter(|(id, _)| upstream.contains(id)).map(|(_, topic)| topic).collect()
@@ -320,6 +331,7 @@ impl SharedGraph {
             parents,
             children: vec![],
             borrowers: vec![],
+            wakes_borrowers: false,
             is_read: false,
             changes_keys: false,
             build,

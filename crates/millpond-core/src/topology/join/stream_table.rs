@@ -190,6 +190,7 @@ impl<K: 'static, V: 'static> Stream<K, V> {
                 let join = wiring.made_by::<Arc<LookupJoin<K, V, Row, Out, Joiner>>>(node);
                 Ok(Subscriber::one(Emit::EveryUpdate, false, Release(join)))
             });
+            graph.lock().nodes[rows].wakes_borrowers = true;
         }
         graph.lend(rows, node);
         graph.join::<K>([self.node, table.node], loads_first);

@@ -13,7 +13,8 @@ impl<K: 'static, L: 'static> Table<K, L> {
     /// Has a row for each key that both tables have. A change on either side updates it, with the
     /// later of the two timestamps.
     ///
-    /// `joiner` runs again for each lookup, so it must always give the same result.
+    /// `joiner` runs again for each lookup, so it must always give the same result. Two sides that
+    /// are made from one table must each be [materialized](Self::materialize).
     ///
     /// ```
     /// # use millpond_core::*;
@@ -71,6 +72,14 @@ impl<K: 'static, L: 'static> Table<K, L> {
             return Table::without_rows(graph, self.node, traits);
         }
         let (left, right, turned) = (self.read(), other.read(), Arc::clone(&combine));
+        // One side would see a row that the join has not been told of, and old values would be wrong.
+        let is_ahead = |rows: &[NodeId], of| rows.iter().any(|&it| graph.lock().sets_off(it, of));
+        if is_ahead(&left.origins, other.node) || is_ahead(&right.origins, self.node) {
+            graph.reject(
+                "one side of this join follows the store that the other is read from, so one update \
+                 would change both at once; `materialize` each side into a store of its own",
+            );
+        }
         let sides = [
             self.add_side(right.clone(), needs_right, Arc::clone(&combine)),
             other.add_side(left.clone(), needs_left, Arc::new(move |r, l| turned(l, r))),
