@@ -3,6 +3,9 @@
 //! A left row *subscribes* to its right row, through a topic placed like the right table. That side
 //! *answers* at once, and again whenever its row changes, through a topic placed like the left one.
 //! Each message carries a hash of the left value, so that an answer to an older value is dropped.
+//!
+//! An inner join is mostly not told that there is no right row. So if it drops an answer that did
+//! say so, which may have been the deletion of its result, it asks again.
 
 use std::mem;
 use std::sync::Arc;
@@ -187,6 +190,8 @@ pub(crate) struct Resolve<K, L, R, Out, Joiner> {
     pub(crate) right_values: Arc<dyn Codec<R>>,
     /// Gives `None` for a miss in an inner join.
     pub(crate) joiner: Arc<Joiner>,
+    /// In an inner join: subscribes a row so that it is always answered.
+    pub(crate) insist: Option<Box<dyn Observer<K, L>>>,
     pub(crate) next: Observers<K, Out>,
 }
 
@@ -209,16 +214,29 @@ where
         let head = read_fixed(&mut answer).and_then(|[first]| read_hash(first, &mut answer));
         let asked = head.ok_or_else(|| undecodable(cx, CodecError::new("it is not an answer")))?;
         let rows = self.left.rows(cx);
-        let stored = rows.bytes.get(cx, key)?.map(|row| Scratch::of([row.value]));
-        if stored.as_ref().map(|value| hash(value)) != asked {
+        let row = rows.bytes.get(cx, key)?.map(|row| (Scratch::of([row.value]), row.timestamp));
+        let (stored, row_time) = row.unzip();
+        let is_stale = stored.as_ref().map(|value| hash(value)) != asked;
+        let insist = self.insist.as_ref().filter(|_| is_stale && answer.is_empty());
+        if is_stale && insist.is_none() {
             return Ok(());
         }
         let left = rows.decode_some(cx, key, Scratch::slice(&stored))?;
+        let key = rows.codecs.key.decode(Some(key), &Headers::new());
+        let key = key.map_err(|cause| TaskError::Undecodable {
+            record: cx.record_id(),
+            part: Part::Key,
+            cause,
+        })?;
+        if let Some((insist, row_time)) = insist.zip(row_time) {
+            cx.origin.timestamp = row_time;
+            return insist.changed(cx, &key, Update::to(left.as_ref()));
+        }
         let decode = || self.right_values.decode(Some(answer), &Headers::new());
         let right =
             (!answer.is_empty()).then(decode).transpose().map_err(|it| undecodable(cx, it))?;
         let joined = left.and_then(|left| (self.joiner)(&left, right.as_ref()));
-        self.next.show(cx, &rows.decode_key(cx.partition, key)?, Update::to(joined.as_ref()))
+        self.next.show(cx, &key, Update::to(joined.as_ref()))
     }
 }
 

@@ -57,7 +57,7 @@ impl<K: 'static, V: 'static> Sink<K, V> {
         let (codecs, is_repartition) = (wiring.bind_topic(codecs, topic)?, !topic.is_users());
         let window_bytes = if is_repartition { 0 } else { codecs.key.window_bytes() };
         let partitioner = partitioner.or(wiring.partitioner_of(topic)).cloned().unwrap_or_default();
-        let (step, output) = (wiring.step(), wiring.output(&wiring.topic_name(topic)));
+        let (step, output) = (wiring.step(), wiring.output(topic));
         let is_timed = wiring.link(topic, output);
         Ok(Self {
             step,

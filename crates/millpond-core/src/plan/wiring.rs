@@ -179,12 +179,9 @@ impl Wiring<'_> {
     }
 
     /// Declares that the node writes `topic`.
-    pub(crate) fn output(&mut self, topic: &str) -> OutputId {
-        let kind = match &self.node().role {
-            Role::Sink(topic) if !topic.is_users() => OutputKind::Repartition,
-            _ => OutputKind::Results,
-        };
-        self.add_output(topic, kind)
+    pub(crate) fn output(&mut self, topic: &TopicRef) -> OutputId {
+        let kind = if topic.is_users() { OutputKind::Results } else { OutputKind::Repartition };
+        self.add_output(&self.topic_name(topic), kind)
     }
 
     /// Says whether an output leads to an event clock, and if so notes that the task writes it.

@@ -5,12 +5,15 @@ use std::sync::Arc;
 use millpond_codec::Raw;
 
 use crate::join::{Answer, Answerer, Receive, Resolve, Subscribe};
-use crate::operator::{Next, NullKeys, Observers, Sink, StoreLookup, Subscriber, Subscribers};
+use crate::operator::{
+    Next, NullKeys, Observer, Observers, Sink, StoreLookup, Subscriber, Subscribers,
+};
+use crate::plan::Wiring;
 use crate::store::Format;
 use crate::topology::graph::{NodeId, Role, SharedGraph, TopicRef};
 use crate::topology::table::{Stored, Traits};
 use crate::topology::{Codecs, source};
-use crate::{Emit, Store, Stream, Table};
+use crate::{Emit, Store, Stream, Table, TopologyError};
 
 type Bytes = Vec<u8>;
 
@@ -95,21 +98,32 @@ impl<K: 'static, L: 'static> Table<K, L> {
         let _ = (self.read(), other.read());
 
         let (key_of, name, foreign) = (Arc::new(key_of), left.name.clone(), right.clone());
-        let subscribe = graph.add("subscribe", Role::Inner, &[self.node], move |wiring| {
+        let subscriber = move |wiring: &Wiring<'_>, is_left_join, next| {
             let (step, left) = (wiring.step(), StoreLookup::new(wiring.store_index(&name)));
             let (foreign_keys, key_of) = (foreign.bind(wiring)?.key, Arc::clone(&key_of));
-            let subscribe =
-                Subscribe { step, left, foreign_keys, key_of, is_left_join, next: wiring.next() };
+            Ok::<_, TopologyError>(Subscribe {
+                step,
+                left,
+                foreign_keys,
+                key_of,
+                is_left_join,
+                next,
+            })
+        };
+        let first_subscriber = subscriber.clone();
+        let subscribe = graph.add("subscribe", Role::Inner, &[self.node], move |wiring| {
+            let subscribe = first_subscriber(wiring, is_left_join, wiring.next())?;
             Ok(Subscriber::<K, L>::one(Emit::EveryUpdate, true, subscribe))
         });
-        let requests = TopicRef::Exact(registration_topic);
+        let registration = TopicRef::Exact(registration_topic);
         Stream::<Option<Bytes>, Bytes>::new(graph.clone(), subscribe).sink(
-            requests.clone(),
+            registration.clone(),
             (Codecs::defaults(), None),
             NullKeys::Write,
         );
         let requests =
-            source::<Option<Bytes>, Bytes>(graph, requests, Codecs::defaults(), None).node;
+            source::<Option<Bytes>, Bytes>(graph, registration.clone(), Codecs::defaults(), None)
+                .node;
         let answerer = add_answerer(graph, requests, (other.node, right.clone()), store);
 
         let answers = TopicRef::Exact(response_topic);
@@ -122,11 +136,18 @@ impl<K: 'static, L: 'static> Table<K, L> {
         let (operator, joiner) =
             (if is_left_join { "left_join_on" } else { "join_on" }, Arc::new(joiner));
         let node = graph.add(operator, Role::Inner, &[answers], move |wiring| {
+            let mut insist: Option<Box<dyn Observer<K, L>>> = None;
+            if !is_left_join {
+                let codecs = Codecs::<Option<Bytes>, Bytes>::defaults();
+                let sink = Sink::wire(wiring, &registration, (&codecs, None), NullKeys::Write)?;
+                insist = Some(Box::new(subscriber(wiring, true, Next::new(sink))?));
+            }
             Ok(Next::<Bytes, Bytes>::new(Resolve::<K, L, R, Out, _> {
                 step: wiring.step(),
                 left: StoreLookup::new(wiring.store_index(&left.name)),
                 right_values: right.bind(wiring)?.value,
                 joiner: Arc::clone(&joiner),
+                insist,
                 next: Observers::wire(wiring),
             }))
         });
