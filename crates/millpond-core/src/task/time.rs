@@ -7,7 +7,7 @@ use crate::Clock;
 use crate::error::{Outcome, state_error};
 use crate::plan::{OutputId, SubTopology};
 use crate::store::Shelf;
-use crate::time::{Alarm, Clocks, Frontier, Timeline, UNKNOWN, is_valid};
+use crate::time::{Alarm, Clocks, Frontier, Purpose, Timeline, UNKNOWN, is_valid};
 
 pub(crate) struct TaskTime {
     /// By index in [`SubTopology::timelines`]. A task lacks those that none of its inputs feed.
@@ -116,19 +116,26 @@ impl TaskTime {
         idle_timeout_ms: Option<i64>,
         wall_ms: i64,
     ) {
-        let mut is_upstream_done = true;
+        let (mut is_upstream_done, mut emitted_to) = (true, i64::MAX);
         for (plan, timeline) in sub.timelines.iter().zip(&mut self.timelines).rev() {
             let (Clock::Event, Some(timeline)) = (plan.clock, timeline) else { continue };
             let inputs = inputs.iter_mut().map(|input| (&sub.inputs[input.index], input));
             let fed_by = inputs.filter(|(it, _)| plan.fed_by.contains(&it.topic));
             let frontiers = fed_by.map(|(it, input)| input.frontier(it.is_link));
-            let frontier = frontiers.fold(Frontier::CLEAR, Frontier::meet);
-            let before = timeline.reading;
+            let mut frontier = frontiers.fold(Frontier::CLEAR, Frontier::meet);
+            // A floor that leaps makes results due upstream, which must come out before it leaps here.
+            if frontier.time != i64::MAX {
+                frontier.time = frontier.time.min(emitted_to);
+            }
+            let (before, was_due) = (timeline.reading, timeline.is_due());
             timeline.follow(plan, frontier, idle_timeout_ms, wall_ms);
             if frontier.has_ended && is_upstream_done {
                 timeline.set(timeline.end(plan));
             }
             is_upstream_done &= !timeline.is_due();
+            if timeline.is_due() && plan.purpose != Purpose::Upkeep {
+                emitted_to = emitted_to.min(if was_due { UNKNOWN } else { before.now });
+            }
             self.has_moved |= timeline.reading != before;
         }
     }
