@@ -42,7 +42,7 @@ impl SharedGraph {
     pub(super) fn join<K: 'static>(&self, sides: [NodeId; 2], loads_first: bool) {
         let location = Location::caller();
         let graph = &mut *self.lock();
-        let topics = sides.iter().rev().flat_map(|&side| graph.topics_upstream_of(side));
+        let topics = graph.topics_placed_with(sides).into_iter();
         let (users, internal): (Vec<_>, Vec<_>) = topics.cloned().partition(TopicRef::is_users);
         if let Some(model) = users.iter().chain(&internal).find_map(|it| graph.placements.get(it)) {
             let key_codec = model.key_codec.downcast_ref::<CodecChoice<K>>().cloned();
@@ -60,6 +60,19 @@ impl SharedGraph {
 }
 
 impl Graph {
+    /// The topics behind a join, second side first, and those that earlier joins have tied to them.
+    fn topics_placed_with(&self, sides: [NodeId; 2]) -> Vec<&TopicRef> {
+        let behind = |sides: [NodeId; 2]| -> Vec<_> {
+            sides.iter().rev().flat_map(|&side| self.topics_upstream_of(side)).collect()
+        };
+        let mut topics = behind(sides);
+        let mut others: Vec<_> = self.joins.iter().map(|join| behind(join.sides)).collect();
+        while let Some(at) = others.iter().position(|it| it.iter().any(|it| topics.contains(it))) {
+            topics.extend(others.remove(at));
+        }
+        topics
+    }
+
     pub(crate) fn key_codec_of<K: 'static>(&self, topic: &TopicRef) -> Option<&CodecChoice<K>> {
         self.placements.get(topic)?.key_codec.downcast_ref()
     }
