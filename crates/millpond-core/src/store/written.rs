@@ -40,6 +40,8 @@ impl<K: 'static, V: 'static> WrittenTable<K, V> {
         };
         let value = value.filter(|value| !self.0.codecs.value.is_absent(value));
         let bytes = self.0.encode_value(cx, value)?;
+        // A value such as `()` is not absent, and yet is stored as null.
+        let value = value.filter(|_| bytes.is_some());
         self.set_encoded(cx, (key, value), (&key_bytes, Scratch::slice(&bytes)))
     }
 

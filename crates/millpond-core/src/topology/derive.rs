@@ -90,7 +90,10 @@ impl<K: 'static, V: 'static> Table<K, V> {
         let results = results.declare();
         // A table's keys are in their places, so nothing goes through it.
         let unused = Repartition::for_store(&results, super::declare::CodecChoice::unused());
-        self.to_stream(Emit::EveryUpdate)
+        // As in `materialize`, an earlier version must not replace a row. None is ever merged.
+        let drops_versions =
+            self.traits.history_ms.is_some() && results.options.history_ms.is_none();
+        self.to_stream(if drops_versions { Emit::Latest } else { Emit::EveryUpdate })
             .process_values(unused, stores, move |key, value, stores, out| {
                 out.forward(transform(key, value, stores, *out)?)
             })
