@@ -6,7 +6,7 @@ use super::{InputPlan, OutputId, OutputKind, OutputPlan, StorePlan, SubTopology,
 use crate::operator::{Decode, Forker, Next, StepId};
 use crate::store::{Format, Rank};
 use crate::time::{Clocks, MAX_METADATA_BYTES, TimelinePlan};
-use crate::topology::graph::{Graph, Node, NodeId, Role, TopicRef};
+use crate::topology::graph::{Graph, Node, NodeId, Role, SharedGraph, TopicRef};
 use crate::topology::{BoundCodecs, Codecs};
 use crate::{Partitioner, TopologyError};
 
@@ -146,6 +146,10 @@ impl Wiring<'_> {
 
     pub(crate) fn partitioner_of(&self, topic: &TopicRef) -> Option<&Partitioner> {
         self.graph.partitioner_of(topic)
+    }
+
+    pub(crate) fn is_of(&self, graph: &SharedGraph) -> bool {
+        graph.is(self.graph)
     }
 
     pub(crate) fn mistake(&self, message: String) -> TopologyError {

@@ -211,6 +211,10 @@ impl<K: 'static, V: 'static> Stream<K, V> {
 
 impl<K, V> GlobalTable<K, V> {
     pub(crate) fn bind(&self, wiring: &Wiring<'_>) -> Result<GlobalReader<K, V>, TopologyError> {
+        if !wiring.is_of(&self.graph) {
+            let message = "this step and its global table belong to different topologies";
+            return Err(wiring.mistake(message.to_owned()));
+        }
         Ok(GlobalReader { index: self.index, codecs: wiring.bind(&self.codecs, &self.topic)? })
     }
 }

@@ -355,6 +355,11 @@ impl SharedGraph {
         is_same
     }
 
+    /// Whether this is the graph that is being compiled, which is locked.
+    pub(crate) fn is(&self, graph: &Graph) -> bool {
+        std::ptr::eq(self.0.data_ptr(), graph)
+    }
+
     /// Gives a port its parent.
     pub(crate) fn attach(&self, parent: NodeId, port: NodeId) {
         let nodes = &mut self.lock().nodes;
