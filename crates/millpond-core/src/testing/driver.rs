@@ -212,6 +212,10 @@ impl TestDriver {
             headers: RecordHeaders::encode(headers.iter().map(|h| (h.name, h.value)), &mut wire),
             ..NewRecord::new(timestamp.unwrap_or(self.clock_ms), key.as_deref(), value.as_deref())
         });
+        // Or else a later update would overtake the records that still wait for their table.
+        if !self.is_stopped && self.with_instance(|instance, _, _| Ok(instance.is_loading()))? {
+            self.commit()?;
+        }
         self.durable.topics.append(name, partition, batch.finish());
         if self.is_stopped { Ok(()) } else { self.advance_clock(Duration::ZERO) }
     }

@@ -111,6 +111,11 @@ impl Instance {
         }
     }
 
+    /// Whether any stream is waiting for its table.
+    pub(super) fn is_loading(&self) -> bool {
+        self.tasks.iter().any(|(.., task)| task.left_to_load().is_some())
+    }
+
     /// Spills every store, as a clean stop does. Everything must have been committed.
     pub(super) fn close(mut self) -> Result<(), TestError> {
         for (_, _, mut task) in self.tasks {
