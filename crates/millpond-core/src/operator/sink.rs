@@ -55,7 +55,8 @@ impl<K: 'static, V: 'static> Sink<K, V> {
         null_keys: NullKeys,
     ) -> Result<Self, TopologyError> {
         let (codecs, is_repartition) = (wiring.bind_topic(codecs, topic)?, !topic.is_users());
-        let window_bytes = if is_repartition { 0 } else { codecs.key.window_bytes() };
+        let window_bytes =
+            if wiring.keeps_windows_together(topic) { codecs.key.window_bytes() } else { 0 };
         let partitioner = partitioner.or(wiring.partitioner_of(topic)).cloned().unwrap_or_default();
         let (step, output) = (wiring.step(), wiring.output(topic));
         let is_timed = wiring.link(topic, output);

@@ -20,7 +20,9 @@ pub(super) fn connect(
         let [first, second] = sides.map(|side| topics_behind(graph, application_id, side));
         // After `assume_partitioned`, the keys in a topic are not those that are joined.
         let mut upstream = sides.iter().flat_map(|&side| graph.upstream_of(side));
-        let keeps_keys = upstream.all(|node| !graph.nodes[node].changes_keys);
+        let keeps_keys = upstream.all(|node| !graph.nodes[node].changes_keys)
+            // If just one side's topics have windows in their keys, no key is in both.
+            && graph.has_windows(sides[0]) == graph.has_windows(sides[1]);
         let all = [&first[..], &second].concat();
         let tables = (0..sub.inputs.len()).filter(|&at| second.contains(&sub.inputs[at].topic));
         let tables: Vec<_> = tables.filter(|_| *loads_first).collect();

@@ -148,6 +148,10 @@ impl Wiring<'_> {
         self.graph.partitioner_of(topic)
     }
 
+    pub(crate) fn keeps_windows_together(&self, topic: &TopicRef) -> bool {
+        self.graph.keeps_windows_together(topic)
+    }
+
     pub(crate) fn is_of(&self, graph: &SharedGraph) -> bool {
         graph.is(self.graph)
     }

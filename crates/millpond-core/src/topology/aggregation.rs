@@ -131,6 +131,7 @@ impl<K: Send + 'static, A: Send + 'static> Feeds<K, A> {
             let codecs = wiring.bind_store(&store)?;
             build(wiring, &store, codecs)
         });
+        self.graph.lock().nodes[node].adds_windows = has_windows;
         Table::in_store(
             &self.graph,
             node,

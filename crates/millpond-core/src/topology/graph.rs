@@ -48,6 +48,8 @@ pub(crate) struct Node {
     /// Whether the rows of its store are looked up.
     pub(crate) is_read: bool,
     pub(crate) changes_keys: bool,
+    /// Whether it gives its keys a window, which has no say in where they are.
+    pub(crate) adds_windows: bool,
     pub(crate) build: Build,
     /// A [`Forker`](crate::operator::Forker), set when the node's stream is cloned.
     pub(crate) forker: Option<Box<dyn Any + Send>>,
@@ -334,6 +336,7 @@ impl SharedGraph {
             wakes_borrowers: false,
             is_read: false,
             changes_keys: false,
+            adds_windows: false,
             build,
             forker: None,
         });

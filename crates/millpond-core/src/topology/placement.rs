@@ -12,6 +12,8 @@ pub(crate) struct Placement {
     /// A [`CodecChoice`].
     key_codec: Box<dyn Any + Send>,
     pub(crate) partitioner: Option<Partitioner>,
+    /// Whether it is joined with the windows of an aggregation, which lie where their keys do.
+    meets_windows: bool,
 }
 
 /// Two flows whose equal keys must meet in one task.
@@ -29,7 +31,8 @@ impl SharedGraph {
         key_codec: CodecChoice<K>,
         partitioner: Option<Partitioner>,
     ) {
-        let placement = Placement { key_codec: Box::new(key_codec), partitioner };
+        let placement =
+            Placement { key_codec: Box::new(key_codec), partitioner, meets_windows: false };
         let placements = &mut self.lock().placements;
         if placements.get(topic).is_none_or(|known| known.partitioner.is_none()) {
             placements.insert(topic.clone(), placement);
@@ -47,10 +50,12 @@ impl SharedGraph {
         if let Some(model) = users.iter().chain(&internal).find_map(|it| graph.placements.get(it)) {
             let key_codec = model.key_codec.downcast_ref::<CodecChoice<K>>().cloned();
             let partitioner = model.partitioner.clone();
+            let meets_windows = sides.iter().any(|&side| graph.has_windows(side));
             for topic in internal {
                 let key_codec =
                     key_codec.clone().filter(|_| graph.key_codec_of::<K>(&topic).is_some());
                 let placement = graph.placements.entry(topic).or_insert_with(Placement::unknown);
+                placement.meets_windows |= meets_windows;
                 placement.partitioner = partitioner.clone().or(placement.partitioner.take());
                 key_codec.into_iter().for_each(|it| placement.key_codec = Box::new(it));
             }
@@ -73,6 +78,16 @@ impl Graph {
         topics
     }
 
+    /// Whether a node's keys were given a window in its own task.
+    pub(crate) fn has_windows(&self, node: NodeId) -> bool {
+        self.upstream_of(node).into_iter().any(|id| self.nodes[id].adds_windows)
+    }
+
+    /// Whether all windows of a key go to one partition. In a repartition, as in Java, most do not.
+    pub(crate) fn keeps_windows_together(&self, topic: &TopicRef) -> bool {
+        topic.is_users() || self.placements.get(topic).is_some_and(|it| it.meets_windows)
+    }
+
     pub(crate) fn key_codec_of<K: 'static>(&self, topic: &TopicRef) -> Option<&CodecChoice<K>> {
         self.placements.get(topic)?.key_codec.downcast_ref()
     }
@@ -84,6 +99,6 @@ impl Graph {
 
 impl Placement {
     fn unknown() -> Self {
-        Self { key_codec: Box::new(()), partitioner: None }
+        Self { key_codec: Box::new(()), partitioner: None, meets_windows: false }
     }
 }
