@@ -88,8 +88,10 @@ impl<K: 'static, L: 'static> Table<K, L> {
         joiner: impl Fn(&L, Option<&R>) -> Option<Out> + Send + Sync + 'static,
     ) -> Table<K, Out> {
         let graph = &self.graph;
-        let stores = self.stored.clone().zip(other.stored.clone());
-        let Some((left, right)) = stores.filter(|_| graph.require_same(&other.graph)) else {
+        if !graph.require_same(&other.graph) {
+            return Table::without_rows(graph, self.node, Traits::NONE);
+        }
+        let Some((left, right)) = self.stored.clone().zip(other.stored.clone()) else {
             graph.reject(
                 "both tables of a foreign-key join need a store with no windows; use `materialize`",
             );
