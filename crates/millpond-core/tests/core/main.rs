@@ -2,9 +2,11 @@
 
 mod aggregations;
 mod bad_input;
+mod joins;
 mod mistakes;
 mod models;
 mod processors;
+mod sides;
 mod stateless;
 mod time;
 

@@ -31,6 +31,7 @@ pub(super) struct Trial {
     rng: Rng,
     /// The time of a record that is in order.
     front: i64,
+    last_topic: String,
 }
 
 impl Trial {
@@ -44,7 +45,7 @@ impl Trial {
             .cache_max_bytes([0, 600, 1 << 20][rng.usize(..3)])
             .commit_interval(millis(if rng.u8(..5) == 0 { 0 } else { u64::MAX }));
         let front = if rng.bool() { 0 } else { 1000 };
-        Self { driver: builder.build().unwrap(), rng: rng.fork(), front }
+        Self { driver: builder.build().unwrap(), rng: rng.fork(), front, last_topic: String::new() }
     }
 
     /// A time that mostly creeps forward, now and then leaps, and may lag by up to `disorder`.
@@ -64,6 +65,13 @@ impl Trial {
     ) {
         send_at(&mut self.driver, topic, key, value, time);
         self.disturb();
+    }
+
+    /// Commits whenever the topic changes, so that a replay cannot interleave two in a new way.
+    pub(super) fn take_turn<K, V>(&mut self, topic: &Topic<K, V>) {
+        if std::mem::replace(&mut self.last_topic, topic.name().to_owned()) != topic.name() {
+            self.driver.commit().unwrap();
+        }
     }
 
     /// Commits first, since a record that is replayed would see the later wall clock.
