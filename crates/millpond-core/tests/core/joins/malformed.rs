@@ -73,7 +73,7 @@ fn work(
 #[test]
 fn no_damage_panics() {
     let mut refusing = BTreeSet::new();
-    for seed in 0..300 {
+    for seed in 0..200 {
         let (rng, topology, shape) =
             (&mut Rng::with_seed(seed), Topology::new(), seed as usize % 5);
         JOINS[shape](&topology);

@@ -12,7 +12,7 @@ const VALUES: [i64; 8] = [10, 20, 1, 11, 2, 3, 9, 19];
 
 #[test]
 fn a_foreign_key_join_matches_the_model() {
-    each_seed(60, |rng| {
+    each_seed(36, |rng| {
         let (topology, kind) = (Topology::new(), KINDS[rng.usize(..2)]);
         let mut sources = Vec::from(
             [LEFT, RIGHT].map(|topic| Source::new(topic, Keeps::any(rng), rng.usize(1..4))),

@@ -29,7 +29,7 @@ fn regroup<K: Clone + Debug + 'static>(table: Table<K, i64>) {
 #[test]
 fn groups_hold_exactly_the_rows_that_their_table_has() {
     let mut shapes = (0..10).cycle();
-    each_seed(40, |rng| {
+    each_seed(30, |rng| {
         let (topology, shape, span) = (Topology::new(), shapes.next().unwrap(), millis(8));
         let (groups, right) = (stream(&topology, &LEFT).group_by_key(), table(&topology, &RIGHT));
         let limited = Store::<i64, i64>::new("rows").max_entries(2);

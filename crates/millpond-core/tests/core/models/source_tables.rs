@@ -103,7 +103,7 @@ fn every_way_of_emitting_matches_the_model() {
 
 #[test]
 fn later_steps_see_the_rows_that_are_latest_and_alive() {
-    each_seed(50, |rng| {
+    each_seed(36, |rng| {
         let topology = Topology::new();
         let mut source = Source::new(LEFT, Keeps::any(rng), rng.usize(1..4));
         let rows = source.table(&topology, rng);

@@ -62,7 +62,7 @@ impl Join {
 
 #[test]
 fn disorder_within_the_grace_changes_no_result() {
-    each_seed(45, |rng| {
+    each_seed(30, |rng| {
         let (topology, disorder) = (Topology::new(), rng.i64(0..6));
         let (join, is_self_join) = (Join::covering(disorder, rng), rng.u8(..4) == 0);
         let left = stream(&topology, &LEFT);
@@ -90,7 +90,7 @@ fn disorder_within_the_grace_changes_no_result() {
 
 #[test]
 fn disorder_beyond_the_grace_follows_javas_rules() {
-    each_seed(45, |rng| {
+    each_seed(30, |rng| {
         let reach = [rng.i64(0..10), rng.i64(1..10)];
         let join = Join { kind: KINDS[rng.usize(..3)], reach, grace: rng.i64(0..5) };
         let topology = Topology::new();

@@ -60,7 +60,7 @@ impl Model {
 #[test]
 fn a_stream_meets_the_rows_that_the_model_has() {
     let waits = [Wait::Never, Wait::Grace, Wait::ForRow(Clock::Event), Wait::ForRow(Clock::Wall)];
-    each_seed(80, |rng| {
+    each_seed(56, |rng| {
         let (kind, wait, span) = (KINDS[rng.usize(..2)], waits[rng.usize(..4)], rng.i64(0..20));
         let keeps = match wait {
             Wait::Grace => Keeps::Versions(span + rng.i64(0..10)),

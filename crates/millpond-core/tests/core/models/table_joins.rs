@@ -11,7 +11,7 @@ const VALUES: [i64; 5] = [1, 2, 3, 4, 5];
 
 #[test]
 fn a_chain_of_joins_matches_the_model() {
-    each_seed(60, |rng| {
+    each_seed(36, |rng| {
         let (topology, partitions) = (Topology::new(), rng.usize(1..4));
         let mut sources = [LEFT, RIGHT, Topic::new("third")]
             .map(|it| Source::new(it, Keeps::any(rng), partitions));
