@@ -93,10 +93,10 @@ impl Input {
         self.is_loading.then(|| self.first_end.saturating_sub(self.position).max(0).unsigned_abs())
     }
 
-    /// Ends the loading once all that existed at `opened_at_ms` has come through.
-    pub(super) fn check_loaded(&mut self, is_link: bool, opened_at_ms: i64) {
+    /// Ends the loading once all that the survey with this number found has come through.
+    pub(super) fn check_loaded(&mut self, is_link: bool, survey: i64) {
         if self.is_loading && self.position >= self.first_end {
-            self.is_loading = is_link && self.frontier(true).as_of_ms < opened_at_ms;
+            self.is_loading = is_link && self.frontier(true).survey < survey;
         }
     }
 

@@ -59,7 +59,8 @@ pub struct Task {
     /// The position of each input at the last seal.
     sealed_positions: Vec<i64>,
     headers: Headers,
-    opened_at_ms: i64,
+    /// The number of the first survey that began after it opened.
+    first_survey: i64,
     has_started: bool,
     has_worked_since_seal: bool,
 }
@@ -110,7 +111,7 @@ impl Task {
             sealed_positions: inputs.iter().map(Input::position).collect(),
             stores: shelves,
             headers: Headers::new(),
-            opened_at_ms: wall_ms,
+            first_survey: 0,
             has_started: false,
             has_worked_since_seal: false,
             sub,
@@ -123,6 +124,11 @@ impl Task {
     /// Its inputs, each with its topic, in the order given to [`open`](Self::open).
     pub fn inputs_mut(&mut self) -> impl Iterator<Item = (&Arc<str>, &mut Input)> {
         self.inputs.iter_mut().map(|input| (&self.sub.inputs[input.index].topic, input))
+    }
+
+    /// Says that surveys before the one with this number began too early to end its loading.
+    pub fn load_as_of(&mut self, survey: i64) {
+        self.first_survey = survey;
     }
 
     /// Tells its inputs what a survey has found.
@@ -173,7 +179,7 @@ impl Task {
             self.time.follow(&self.sub, &mut self.inputs, epoch.idle_timeout_ms(), wall_ms);
             // Only now has every update that was read reached every table.
             for input in &mut self.inputs {
-                input.check_loaded(self.sub.inputs[input.index].is_link, self.opened_at_ms);
+                input.check_loaded(self.sub.inputs[input.index].is_link, self.first_survey);
             }
         }
         let done = self.with_context(epoch, wall_ms, |cx, inputs| run::run(cx, inputs, limit))?;

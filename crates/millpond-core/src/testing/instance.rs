@@ -184,7 +184,7 @@ impl Instance {
     fn survey(&mut self, durable: &Durable, now_ms: i64, may_end: bool) {
         let partitions = durable.offsets.keys();
         let ends = partitions.map(|at| (at.clone(), durable.topics.end(&at.0, at.1))).collect();
-        let survey = Survey { at_ms: now_ms, committed: durable.offsets.clone(), ends };
+        let survey = Survey { number: 0, at_ms: now_ms, committed: durable.offsets.clone(), ends };
         self.floors.update(&durable.plan, &durable.layout, &survey, may_end);
         for (_, _, task) in &mut self.tasks {
             task.expect(self.floors.frontiers());

@@ -41,6 +41,8 @@ pub struct Frontier {
     pub(crate) time: i64,
     /// All input that existed at this wall-clock time has come through.
     pub(crate) as_of_ms: i64,
+    /// The number of the survey that noted that input. Unlike the wall clock, it never goes back.
+    pub(crate) survey: i64,
     /// Before this wall-clock time, input may have been kept away by an outage.
     pub(crate) since_ms: i64,
     /// The input has ended, and every window upstream has closed.
@@ -49,15 +51,16 @@ pub struct Frontier {
 
 impl Frontier {
     pub(crate) const UNKNOWN: Self =
-        Self { time: UNKNOWN, as_of_ms: i64::MIN, since_ms: 0, has_ended: false };
+        Self { time: UNKNOWN, as_of_ms: i64::MIN, survey: -1, since_ms: 0, has_ended: false };
     pub(crate) const CLEAR: Self =
-        Self { time: i64::MAX, as_of_ms: i64::MAX, since_ms: 0, has_ended: true };
+        Self { time: i64::MAX, as_of_ms: i64::MAX, survey: i64::MAX, since_ms: 0, has_ended: true };
 
     /// The frontier of two flows together.
     pub(crate) fn meet(self, other: Self) -> Self {
         Self {
             time: self.time.min(other.time),
             as_of_ms: self.as_of_ms.min(other.as_of_ms),
+            survey: self.survey.min(other.survey),
             since_ms: self.since_ms.max(other.since_ms),
             has_ended: self.has_ended && other.has_ended,
         }
@@ -108,6 +111,8 @@ pub struct Committed {
 /// One look at the application's inputs, whose fields were found out in this order.
 #[derive(Clone, Debug, Default)]
 pub struct Survey {
+    /// How many the instance had begun before.
+    pub number: i64,
     /// The wall clock.
     pub at_ms: i64,
     /// What the group has committed.
@@ -166,6 +171,7 @@ impl Floors {
         let outside = |topic: &Arc<str>| Frontier {
             time: latest.get(topic).copied().unwrap_or(UNKNOWN),
             as_of_ms: survey.at_ms,
+            survey: survey.number,
             since_ms,
             has_ended: may_end,
         };

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::future::pending;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
 use std::time::Duration;
 
 use millpond_core::time::{Committed, Floors, Frontiers, OffsetMetadata, Survey, TimeHold};
@@ -26,6 +27,8 @@ const OUTAGE: Duration = Duration::from_secs(3);
 pub(crate) struct Findings {
     pub(super) frontiers: watch::Sender<Arc<Frontiers>>,
     pub(super) is_wanted: Notify,
+    /// How many surveys have begun.
+    pub(super) begun: AtomicI64,
     pub(crate) holds: Mutex<Vec<TimeHold>>,
 }
 
@@ -74,6 +77,7 @@ pub(super) async fn keep_surveying(shared: &Shared) -> Result<()> {
 /// The order matters: whatever the offsets stand for must lie before the ends.
 async fn take(shared: &Shared, partitions: &[TopicPartition]) -> Result<Survey> {
     let Shared { client, application_id: group, .. } = shared;
+    let number = shared.findings.begun.fetch_add(1, SeqCst);
     let at_ms = shared.platform().wall_clock_ms();
     let offsets = client.committed_offsets(group, partitions, Stability::Latest).await?;
     let ends = client.list_offsets(partitions, OffsetQuery::HighWatermark).await?;
@@ -85,5 +89,5 @@ async fn take(shared: &Shared, partitions: &[TopicPartition]) -> Result<Survey> 
         }
     }
     let ends = ends.into_iter().map(|(at, end)| ((at.topic, at.partition), end)).collect();
-    Ok(Survey { at_ms, committed, ends })
+    Ok(Survey { number, at_ms, committed, ends })
 }

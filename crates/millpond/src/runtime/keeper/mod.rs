@@ -14,6 +14,7 @@ mod replica;
 
 use std::future::pending;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 
 use cleanup::Cleanup;
 use futures_util::StreamExt;
@@ -173,7 +174,8 @@ impl<'a> Keeper<'a> {
             _ = self.role.changed() => return Ok(()),
             starts = restoring => starts?,
         };
-        let task = self.open_task(&starts, &clocks)?;
+        let mut task = self.open_task(&starts, &clocks)?;
+        task.load_as_of(shared.findings.begun.load(SeqCst));
         // Membership reads this under the same lock, so it never disowns a task that then runs.
         let is_still_granted = shared.board.update_task(id, |status| {
             status.lent = status.grant().filter(|&current| current == grant).map(|_| grant.tenure);
