@@ -89,13 +89,7 @@ fn add_link(
     for (sink, _) in graph.sinks().filter(|&(_, written)| written == topic) {
         let fed_by = graph.topics_upstream_of(sink);
         fed_by.iter().for_each(|topic| add_link(graph, application_id, groups, topic, links));
-        let mut clocks = Vec::new();
-        for node in graph.upstream_of(sink) {
-            if let Role::Stateful { stores, processor } = &graph.nodes[node].role {
-                clocks.extend(stores.iter().map(|store| store.name.clone()));
-                clocks.extend(processor.iter().map(|it| names::punctuation_clock(&it.name)));
-            }
-        }
+        let clocks = clocks_upstream_of(graph, sink);
         let sub = groups.iter().position(|nodes| nodes.contains(&sink)).expect("all are grouped");
         writers.push(Writer { sub, fed_by: fed_by.into_iter().map(full_name).collect(), clocks });
     }
@@ -104,6 +98,18 @@ fn add_link(
         leads_to_clock: graph.leads_to_clock(topic),
         writers,
     });
+}
+
+/// The names that the clocks of a node, and of those before it, would have.
+pub(super) fn clocks_upstream_of(graph: &Graph, node: NodeId) -> Vec<String> {
+    let mut clocks = Vec::new();
+    for node in graph.upstream_of(node) {
+        if let Role::Stateful { stores, processor } = &graph.nodes[node].role {
+            clocks.extend(stores.iter().map(|store| store.name.clone()));
+            clocks.extend(processor.iter().map(|it| names::punctuation_clock(&it.name)));
+        }
+    }
+    clocks
 }
 
 /// Every name must be legal, and every internal topic must have one owner.

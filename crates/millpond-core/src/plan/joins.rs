@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::compile::clocks_upstream_of;
 use super::{Plan, SubTopology, names};
 use crate::TopologyError;
 use crate::topology::JoinUse;
@@ -33,6 +34,10 @@ pub(super) fn connect(
             if first.contains(&input.topic) {
                 input.waits_for.extend(&tables);
             }
+        }
+        let clocks = clocks_upstream_of(graph, sides[0]);
+        for timeline in sub.timelines.iter_mut().filter(|it| clocks.contains(&it.name)) {
+            timeline.waits_for_tables |= loads_first;
         }
         sub.joined.push(all);
     }

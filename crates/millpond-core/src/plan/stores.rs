@@ -178,6 +178,7 @@ impl Wiring<'_> {
             fed_by,
             store,
             alarm: None,
+            waits_for_tables: false,
         };
         self.draft.timelines.push(plan);
         self.draft.timelines.len() - 1

@@ -96,6 +96,7 @@ impl Task {
                 (0..indexes.len()).filter(|&at| plan.waits_for.contains(&indexes[at])).collect();
         }
         let mut time = TaskTime::new(&sub, &inputs, clocks, wall_ms);
+        time.mute_while_loading(&sub, &inputs);
         let mut shelves: Vec<_> = sub.stores.iter().map(|_| None).collect();
         for (index, bytes) in stores {
             let plan = &sub.stores[index];
@@ -180,6 +181,9 @@ impl Task {
             // Only now has every update that was read reached every table.
             for input in &mut self.inputs {
                 input.check_loaded(self.sub.inputs[input.index].is_link, self.first_survey);
+            }
+            if was_loading {
+                self.time.mute_while_loading(&self.sub, &self.inputs);
             }
         }
         let done = self.with_context(epoch, wall_ms, |cx, inputs| run::run(cx, inputs, limit))?;

@@ -80,11 +80,22 @@ impl TaskTime {
         }
     }
 
+    /// Holds back the alarms that would send records to a join before its table has loaded.
+    pub(super) fn mute_while_loading(&mut self, sub: &SubTopology, inputs: &[Input]) {
+        let is_held = |input: &Input| input.waits_for.iter().any(|&at| inputs[at].is_loading);
+        for (plan, timeline) in sub.timelines.iter().zip(&mut self.timelines) {
+            let Some(timeline) = timeline else { continue };
+            let mut fed_by =
+                inputs.iter().filter(|it| plan.fed_by.contains(&sub.inputs[it.index].topic));
+            timeline.is_muted = plan.waits_for_tables && fed_by.all(is_held);
+        }
+    }
+
     /// The first alarm that is due, upstream first.
     #[inline]
     pub(super) fn due<'s>(&self, sub: &'s SubTopology) -> Option<&'s Arc<dyn Alarm>> {
-        let due =
-            self.timelines.iter().rposition(|it| it.as_ref().is_some_and(Timeline::is_due))?;
+        let rings = |timeline: &Timeline| timeline.is_due() && !timeline.is_muted;
+        let due = self.timelines.iter().rposition(|it| it.as_ref().is_some_and(rings))?;
         sub.timelines[due].alarm.as_ref()
     }
 
@@ -101,7 +112,7 @@ impl TaskTime {
         let timelines = sub.timelines.iter().zip(&self.timelines);
         let on_the_wall = timelines.filter(|(plan, _)| plan.clock == Clock::Wall);
         on_the_wall
-            .filter_map(|(_, it)| Some(it.as_ref()?.alarm_at))
+            .filter_map(|(_, it)| Some(it.as_ref().filter(|it| !it.is_muted)?.alarm_at))
             .min()
             .filter(|&at| at < i64::MAX)
     }

@@ -27,6 +27,8 @@ pub(crate) struct TimelinePlan {
     /// An index into the sub-topology's stores.
     pub(crate) store: Option<usize>,
     pub(crate) alarm: Option<Arc<dyn Alarm>>,
+    /// Whether its alarm can send records to a join whose table is loaded first.
+    pub(crate) waits_for_tables: bool,
 }
 
 /// What being due means.
@@ -61,6 +63,8 @@ pub(crate) struct Timeline {
     pub(crate) alarm_at: i64,
     /// The wall clock when the task opened.
     pub(crate) opened_at_ms: i64,
+    /// Whether its alarm must wait, as the stream that feeds it does, for a table to load.
+    pub(crate) is_muted: bool,
     /// How far the tasks upstream let it go.
     floor: i64,
     /// The wall clock at the last record, or at the last step taken for the lack of one.
@@ -75,6 +79,7 @@ impl Timeline {
             reading,
             alarm_at: if plan.alarm.is_some() { i64::MIN } else { i64::MAX },
             opened_at_ms: wall_ms,
+            is_muted: false,
             floor: if is_held { UNKNOWN } else { i64::MAX },
             heard_at_ms: wall_ms,
             is_idle: false,

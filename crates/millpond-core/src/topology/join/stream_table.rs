@@ -193,7 +193,7 @@ impl<K: 'static, V: 'static> Stream<K, V> {
             graph.lock().nodes[rows].wakes_borrowers = true;
         }
         graph.lend(rows, node);
-        graph.join::<K>([self.node, table.node], loads_first);
+        graph.join::<K>([node, table.node], loads_first);
         self.child(node)
     }
 }
