@@ -134,6 +134,9 @@ pub enum TaskError {
     )]
     UndecodableState { store: String, partition: i32, key: String, cause: CodecError },
 
+    #[error("global table `{store}` is being loaded again")]
+    Reloading { store: String },
+
     #[error("{step} panicked on {record}: {message}")]
     Panicked { record: RecordId, step: String, message: String },
 
@@ -159,6 +162,7 @@ impl TaskError {
             Self::CorruptBatch { .. }
             | Self::UndecodableState { .. }
             | Self::Misplaced { .. }
+            | Self::Reloading { .. }
             | Self::Panicked { .. }
             | Self::State(_)
             | Self::Outlet(_) => false,

@@ -136,6 +136,9 @@ impl From<Box<TaskError>> for Error {
             },
             error @ TaskError::Panicked { .. } => Self::new(ErrorKind::Closure, error),
             error @ TaskError::UndecodableState { .. } => Self::new(ErrorKind::State, error),
+            error @ TaskError::Reloading { .. } => {
+                Self::passing(ErrorKind::State, error.to_string())
+            }
             error @ TaskError::Misplaced { .. } => Self::new(ErrorKind::Topology, error),
             error => Self::new(ErrorKind::Record, error),
         }

@@ -27,7 +27,9 @@ impl<K: 'static, V: 'static> GlobalReader<K, V> {
         } else if bytes.len() > global::MAX_KEY_BYTES {
             return Ok(Some(None));
         }
-        let store = cx.globals[self.index].as_ref().expect("tasks run once globals are loaded");
+        let Some(store) = cx.globals[self.index].as_ref() else {
+            return Err(Box::new(TaskError::Reloading { store: plan.name.clone() }));
+        };
         let Some(value) = global::read(store, &bytes)? else { return Ok(Some(None)) };
         let value = self.codecs.value.decode(Some(&value), &Headers::new()).map_err(|cause| {
             let (store, key) = (plan.name.clone(), show_key(Some(&bytes)));

@@ -12,13 +12,13 @@ use parking_lot::RwLock;
 
 use super::Scratch;
 use super::format::{BY_KEY, BY_TIME, time_at};
-use super::restore::for_each_record;
+use super::restore::{blame_panic, for_each_record};
 use crate::error::{Outcome, state_error};
 use crate::{ErrorPolicy, RecordId};
 
 pub(crate) const MAX_KEY_BYTES: usize = millpond_state::MAX_KEY_BYTES - 1;
 
-/// An instance's copy of each of the plan's global stores, once it is open.
+/// An instance's copy of each of the plan's global stores, while it is open.
 ///
 /// A worker locks them for a stride of records, and their follower for a batch.
 pub type Globals = Arc<[RwLock<Option<Store>>]>;
@@ -74,7 +74,7 @@ impl GlobalPlan {
         let mut skipped = 0;
         for batch in batches {
             skipped += for_each_record(batch, (from, next), policy, |record, id| {
-                (self.apply)(&mut Rows(store), record, id)
+                blame_panic(&self.name, id, || (self.apply)(&mut Rows(store), record, id))
             })?;
         }
         store.put(&position_key(from.partition), &next.to_be_bytes()).map_err(state_error)?;

@@ -1,11 +1,14 @@
 //! Bringing a byte store up to date while no task has it.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use millpond_batch::{Batch, Record};
 use millpond_state::{Marker, Storage, Store};
 
 use super::StoreSize;
 use crate::error::{Outcome, state_error};
 use crate::plan::StorePlan;
+use crate::task::panic_message;
 use crate::time::Clocks;
 use crate::{ErrorPolicy, RecordId, TaskError};
 
@@ -47,7 +50,7 @@ impl StorePlan {
         let (format, own) =
             (self.store.format, self.own_topic.as_ref().expect("it is a source table"));
         for_each_record(batch, span, policy, |record, id| {
-            let row = (own.read)(record, id, wall_ms)?;
+            let row = blame_panic(&self.name, id, || (own.read)(record, id, wall_ms))?;
             let write = row.as_ref().and_then(|row| format.read_record(row));
             write.map_or(Ok(()), |write| format.apply(store, &write, None).map_err(state_error))
         })
@@ -110,6 +113,19 @@ pub(super) fn for_each_record(
         }
     }
     Ok(skipped)
+}
+
+/// Runs a table's codecs or closures outside any task, and reports their panic as a task would.
+#[inline]
+pub(super) fn blame_panic<T>(
+    table: &str,
+    record: &RecordId,
+    work: impl FnOnce() -> Outcome<T>,
+) -> Outcome<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let (step, message) = (format!("table `{table}`"), panic_message(&*panic).to_owned());
+        Err(Box::new(TaskError::Panicked { record: record.clone(), step, message }))
+    })
 }
 
 /// A number that rises with each commit of a task.

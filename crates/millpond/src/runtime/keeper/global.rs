@@ -1,6 +1,7 @@
 //! Loads each global table, and then follows its topic for as long as the instance runs.
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::Poll;
@@ -25,7 +26,7 @@ const QUIET_INTERVAL: Duration = Duration::from_secs(1);
 /// Ends only in an error.
 pub(super) async fn keep_following(keepers: &Keepers) -> Result<()> {
     let tables = keepers.shared.plan.globals.iter().zip(&*keepers.shared.globals);
-    try_join_all(tables.map(|(plan, copy)| follow(keepers, plan, copy))).await?;
+    try_join_all(tables.map(|(plan, copy)| keep(keepers, plan, copy))).await?;
     std::future::pending().await
 }
 
@@ -39,9 +40,50 @@ pub(super) async fn close(keepers: &Keepers) {
     }
 }
 
-async fn follow(keepers: &Keepers, plan: &GlobalPlan, copy: &RwLock<Option<Store>>) -> Result<()> {
+/// Waits until tasks may read every copy. Fails if one is damaged, and has yet to be loaded again.
+pub(super) async fn wait_until_loaded(keepers: &Keepers) -> Result<()> {
     let shared = &keepers.shared;
-    let (store, marker, ends) = shared.persist(|| open(keepers, plan)).await?;
+    shared.board.wait_until(|it| it.loaded_globals == shared.plan.globals.len()).await;
+    for copy in &*shared.globals {
+        copy.read().as_ref().map(|store| store.read(&[], &mut Vec::new())).transpose()?;
+    }
+    Ok(())
+}
+
+/// Loads the copy again after damage or a gap. Tasks that look for it meanwhile are given back.
+async fn keep(keepers: &Keepers, plan: &GlobalPlan, in_use: &RwLock<Option<Store>>) -> Result<()> {
+    let (shared, aside) = (&keepers.shared, RwLock::new(None));
+    // No task runs before the first load has ended.
+    let mut loading = in_use;
+    loop {
+        let error = match load(keepers, plan, loading).await {
+            Ok(follower) => {
+                let store = loading.write().take();
+                (*in_use.write(), loading) = (store, &aside);
+                shared.board.update(|status| status.loaded_globals += 1);
+                let Err(error) = Follower { copy: in_use, ..follower }.follow().await;
+                shared.board.update(|status| status.loaded_globals -= 1);
+                error
+            }
+            Err(error) => error,
+        };
+        if !error.is_passing() {
+            return Err(error);
+        }
+        let stores = [in_use, &aside].map(|copy| copy.write().take());
+        for store in stores.into_iter().flatten() {
+            store.abandon().await;
+        }
+        shared.wait_out(error).await?;
+    }
+}
+
+async fn load<'a>(
+    keepers: &'a Keepers,
+    plan: &'a GlobalPlan,
+    copy: &'a RwLock<Option<Store>>,
+) -> Result<Follower<'a>> {
+    let (store, marker, ends) = open(keepers, plan).await?;
     *copy.write() = Some(store);
     let mut follower = Follower { keepers, plan, copy, marker, partitions: Vec::new(), next: 0 };
     follower.add_partitions(&ends)?;
@@ -49,10 +91,7 @@ async fn follow(keepers: &Keepers, plan: &GlobalPlan, copy: &RwLock<Option<Store
         follower.advance().await?;
     }
     tracing::info!(table = plan.name, "a global table has loaded");
-    shared.board.update(|status| status.loaded_globals += 1);
-    loop {
-        follower.advance().await?;
-    }
+    Ok(follower)
 }
 
 type Bounds = BTreeMap<TopicPartition, (i64, i64)>;
@@ -106,6 +145,12 @@ struct Partition {
 }
 
 impl Follower<'_> {
+    async fn follow(mut self) -> Result<Infallible> {
+        loop {
+            self.advance().await?;
+        }
+    }
+
     fn add_partitions(&mut self, bounds: &Bounds) -> Result<()> {
         let count = self.keepers.shared.catalog.get().layout.partitions(&self.plan.topic);
         for partition in self.partitions.len() as i32..count {
@@ -132,12 +177,14 @@ impl Follower<'_> {
         });
         match shared.platform().timeout(QUIET_INTERVAL, fetched).await {
             Some(Ok(fetched)) => self.apply(fetched)?,
-            Some(Err(error @ millpond_kafka::Error::OffsetOutOfRange { .. })) => {
-                let name = &self.plan.name;
-                let message = format!(
-                    "global table `{name}` has missed records: {error}. A restart loads it afresh"
-                );
-                return Err(Error::new(ErrorKind::DataLoss, message));
+            // Opening the copy again finds out what it is still worth.
+            Some(Err(
+                error @ (millpond_kafka::Error::OffsetOutOfRange { .. }
+                | millpond_kafka::Error::LogTruncated { .. }),
+            )) => {
+                let message =
+                    format!("global table `{}` has missed records: {error}", self.plan.name);
+                return Err(Error::passing(ErrorKind::DataLoss, message));
             }
             Some(Err(error)) => return Err(error.into()),
             None => self.change(|_| Ok(()))?,

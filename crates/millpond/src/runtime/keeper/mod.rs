@@ -166,7 +166,7 @@ impl<'a> Keeper<'a> {
             // The order matters: the changelogs' ends must be noted after the offsets are stable.
             let starts = positions::resolve(shared, &topics, sub, id.partition).await?;
             let clocks = self.replica.catch_up(&topics, &starts).await?;
-            shared.board.wait_until(|it| it.loaded_globals == shared.plan.globals.len()).await;
+            global::wait_until_loaded(self.keepers).await?;
             Ok::<_, Error>((starts, clocks))
         };
         let (starts, clocks) = tokio::select! {
