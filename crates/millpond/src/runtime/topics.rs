@@ -5,8 +5,9 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use millpond_core::epoch::TopicShape;
-use millpond_core::plan::{ChangelogPolicy, Layout, OutputKind, OutputPlan};
+use millpond_core::plan::{ChangelogPolicy, Layout, OutputKind, OutputPlan, SubTopology};
 use millpond_kafka::{Client, NewTopic, Recovery, Stability, TopicInfo, TopicPartition};
+use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
 use super::Shared;
@@ -32,8 +33,9 @@ const REPARTITION: [(&str, &str, Option<&str>); 5] = [
 pub(crate) struct Catalog {
     latest: watch::Sender<Option<Arc<Topics>>>,
     first: OnceLock<Arc<Topics>>,
-    /// The changelogs that source tables do without. That is decided once, at the start.
-    unused: OnceLock<BTreeSet<Arc<str>>>,
+    /// The changelogs that source tables do without. That is decided at the start, and holds until
+    /// another instance creates one.
+    unused: Mutex<BTreeSet<Arc<str>>>,
     refresh_now: Notify,
 }
 
@@ -96,10 +98,7 @@ pub(super) async fn prepare(shared: &Shared) -> Result<()> {
     let partitions = |topic: &str| Some(found.get(topic)?.partitions);
     let layout = Layout::new(&shared.plan, partitions, |topic| compacted.contains(&topic))?;
     let unused = shared.plan.stores().filter(|store| !layout.has_changelog(store));
-    shared
-        .catalog
-        .unused
-        .get_or_init(|| unused.filter_map(|store| store.changelog.clone()).collect());
+    *shared.catalog.unused.lock() = unused.filter_map(|store| store.changelog.clone()).collect();
     let inputs = shared.plan.inputs().filter(|input| !input.internal);
     let best_replicated = inputs.map(|input| found[&*input.topic].replicas).max();
     let replicas = shared.config.replication_factor.or(best_replicated).unwrap_or(-1);
@@ -201,6 +200,9 @@ pub(super) async fn keep_watching(shared: &Shared) -> Result<()> {
     let (catalog, platform) = (&shared.catalog, shared.platform());
     loop {
         platform.timeout(shared.config.metadata_max_age, catalog.refresh_now.notified()).await;
+        let unused = Vec::from_iter(catalog.unused.lock().iter().cloned());
+        let created = shared.persist(|| existing(shared, &unused)).await?;
+        catalog.unused.lock().retain(|changelog| !created.contains_key(&**changelog));
         let (old, new) = (catalog.get(), shared.persist(|| survey(shared)).await?);
         check_change(shared, &old, &new)?;
         let has_shrunk =
@@ -210,6 +212,24 @@ pub(super) async fn keep_watching(shared: &Shared) -> Result<()> {
             catalog.latest.send_replace(Some(Arc::new(new)));
         }
     }
+}
+
+/// Fails, for now, if another instance has given a table of `sub` a changelog that `topics` lacks.
+/// Running the task without it would leave rows there that have since been deleted.
+pub(super) async fn check_for_new_changelogs(
+    shared: &Shared,
+    topics: &Topics,
+    sub: &SubTopology,
+) -> Result<()> {
+    let unlogged = sub.stores.iter().filter(|store| !topics.layout.has_changelog(store));
+    let unused = Vec::from_iter(unlogged.filter_map(|store| store.changelog.clone()));
+    let Some(topic) = existing(shared, &unused).await?.into_keys().next() else { return Ok(()) };
+    shared.catalog.ask_for_refresh();
+    Err(Error::passing(ErrorKind::Topology, format!("another instance has created `{topic}`")))
+}
+
+async fn existing(shared: &Shared, topics: &[Arc<str>]) -> Result<BTreeMap<String, TopicInfo>> {
+    if topics.is_empty() { Ok(BTreeMap::new()) } else { Ok(shared.client.topics(topics).await?) }
 }
 
 /// Describes a topic that is not in the plan.
@@ -225,12 +245,8 @@ fn names(shared: &Shared) -> impl Iterator<Item = &Arc<str>> {
 }
 
 fn outputs(shared: &Shared) -> impl Iterator<Item = &OutputPlan> {
-    let unused = shared.catalog.unused.get();
-    shared
-        .plan
-        .outputs
-        .iter()
-        .filter(move |output| unused.is_none_or(|it| !it.contains(&output.topic)))
+    let is_used = |output: &&OutputPlan| !shared.catalog.unused.lock().contains(&output.topic);
+    shared.plan.outputs.iter().filter(is_used)
 }
 
 async fn look_up(shared: &Shared) -> Result<BTreeMap<String, TopicInfo>> {
@@ -357,7 +373,8 @@ fn refused(message: String) -> Error {
 
 fn check_change(shared: &Shared, old: &Topics, new: &Topics) -> Result<()> {
     for OutputPlan { topic, kind, .. } in outputs(shared) {
-        if *kind != OutputKind::Results && old.described[topic].id != new.described[topic].id {
+        let was_internal = *kind != OutputKind::Results && old.layout.partitions(topic) > 0;
+        if was_internal && old.described[topic].id != new.described[topic].id {
             return Err(deleted(topic));
         }
     }

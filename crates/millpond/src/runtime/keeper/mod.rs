@@ -30,7 +30,7 @@ use replica::Replica;
 use tokio::sync::{mpsc, oneshot, watch};
 
 use super::board::{Grant, Role, Stage, Status};
-use super::topics::Topics;
+use super::topics::{Topics, check_for_new_changelogs};
 use super::worker::{Command, Loan, Returned};
 use super::{Shared, catch_panic};
 use crate::{Error, ErrorKind, Result};
@@ -165,6 +165,7 @@ impl<'a> Keeper<'a> {
             let topics = topics_with(shared, sub, id).await;
             // The order matters: the changelogs' ends must be noted after the offsets are stable.
             let starts = positions::resolve(shared, &topics, sub, id.partition).await?;
+            check_for_new_changelogs(shared, &topics, sub).await?;
             let clocks = self.replica.catch_up(&topics, &starts).await?;
             global::wait_until_loaded(self.keepers).await?;
             Ok::<_, Error>((starts, clocks))
