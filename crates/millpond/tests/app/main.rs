@@ -5,15 +5,19 @@
 
 mod bad_input;
 mod changelog_settings;
+mod co_partitioning;
 mod config;
 mod event_time;
 mod expiry;
 mod finite;
 mod floors;
+mod global_tables;
 mod group;
 mod harness;
 mod idle;
+mod joins;
 mod lifecycle;
+mod loading;
 mod local_state;
 mod memory;
 mod moving;
@@ -22,6 +26,7 @@ mod process;
 mod processing;
 mod records;
 mod restore;
+mod source_tables;
 mod timers;
 mod topics;
 mod trimming;

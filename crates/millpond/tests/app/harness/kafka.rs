@@ -175,9 +175,13 @@ impl Kafka {
 
     /// Sends records to `in`.
     pub(crate) fn send(&self, records: impl IntoIterator<Item = Record>) {
+        self.send_to("in", records);
+    }
+
+    pub(crate) fn send_to(&self, topic: &str, records: impl IntoIterator<Item = Record>) {
         let mut producer = self.producer.lock();
         let producer = producer.get_or_insert_with(|| self.producer(false, Compression::None));
-        self.send_with(producer, "in", records);
+        self.send_with(producer, topic, records);
     }
 
     pub(crate) fn send_pairs(&self, pairs: &[(&str, &str)]) {
@@ -290,9 +294,13 @@ impl Kafka {
 
     /// Commits the end of partition 0 of `in`, as a tool or a Java application would.
     pub(crate) fn commit_end(&self, metadata: &str) {
+        self.commit_offset("in", self.ends("in")[0], metadata);
+    }
+
+    pub(crate) fn commit_offset(&self, topic: &str, offset: i64, metadata: &str) {
         let outsider = Generation { group: self.id.clone(), member_id: String::new(), id: -1 };
-        let end = CommittedOffset { offset: self.ends("in")[0], metadata: metadata.to_owned() };
-        let offsets = [(TopicPartition::new(self.name("in"), 0), end)].into();
+        let at = CommittedOffset { offset, metadata: metadata.to_owned() };
+        let offsets = [(TopicPartition::new(self.name(topic), 0), at)].into();
         block_on(self.client.commit_offsets(&outsider, &offsets)).unwrap();
     }
 

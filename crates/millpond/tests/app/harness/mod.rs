@@ -3,6 +3,7 @@
 mod instance;
 mod kafka;
 mod program;
+mod tables;
 mod timed;
 mod topologies;
 
@@ -13,6 +14,7 @@ pub(crate) use instance::Instance;
 pub(crate) use kafka::{Kafka, Names, block_on, record};
 use millpond::{Error, ErrorKind};
 pub(crate) use program::{Program, child_app};
+pub(crate) use tables::*;
 pub(crate) use timed::*;
 pub(crate) use topologies::*;
 

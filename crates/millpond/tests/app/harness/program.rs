@@ -90,6 +90,14 @@ impl Child {
         self.process.wait().unwrap()
     }
 
+    /// The most memory that it has had resident.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn peak_bytes(&self) -> usize {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
+        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        peak.trim_end_matches("kB").trim().parse::<usize>().unwrap() << 10
+    }
+
     pub(crate) fn stderr(&self) -> String {
         fs::read_to_string(self.stderr.path()).unwrap()
     }
