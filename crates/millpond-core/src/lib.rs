@@ -26,6 +26,6 @@ pub use time::{Clock, days, hours, millis, minutes, seconds};
 pub use topology::{
     Cogrouped, Dedup, Deduplicated, Emit, ForeignKeyNames, GlobalTable, Grouped, GroupedTable,
     Hopping, JoinStores, JoinWindow, JoinedTable, NameOr, Processor, Repartition, Sessions,
-    Sliding, Split, Store, Stream, Table, TableOrder, Topic, Topology, Tumbling, WindowedGroups,
-    Windows,
+    Sliding, Split, StartAt, Store, Stream, Table, TableOrder, Topic, Topology, Tumbling,
+    WindowedGroups, Windows,
 };

@@ -51,9 +51,9 @@ pub use millpond_core::time::TimeHold;
 pub use millpond_core::{
     Clock, Cogrouped, Dedup, Deduplicated, Emit, ErrorPolicy, ForeignKeyNames, GlobalTable,
     Grouped, GroupedTable, Hopping, JoinStores, JoinWindow, JoinedTable, NameOr, Partitioner,
-    Processor, RecordId, Repartition, Session, Sessions, Sliding, Split, Store, Stream, Table,
-    TableOrder, Topic, Topology, TopologyError, Tumbling, Windowed, WindowedGroups, Windows, days,
-    hours, millis, minutes, processor, seconds, testing,
+    Processor, RecordId, Repartition, Session, Sessions, Sliding, Split, StartAt, Store, Stream,
+    Table, TableOrder, Topic, Topology, TopologyError, Tumbling, Windowed, WindowedGroups, Windows,
+    days, hours, millis, minutes, processor, seconds, testing,
 };
 
 /// What most programs need.
@@ -62,7 +62,7 @@ pub mod prelude {
     pub use crate::processor::{Failure, SessionStore, Timers, WindowStore};
     pub use crate::{
         App, Clock, Config, Dedup, Emit, Hopping, JoinWindow, Partitioner, Repartition, Session,
-        Sessions, Sliding, Store, Stream, Table, Topic, Topology, Tumbling, Windowed, days,
-        default_codec, hours, millis, minutes, seconds,
+        Sessions, Sliding, StartAt, Store, Stream, Table, Topic, Topology, Tumbling, Windowed,
+        days, default_codec, hours, millis, minutes, seconds,
     };
 }

@@ -163,7 +163,8 @@ impl<'a> Names<'a> {
                 }
                 stores.iter().try_for_each(|store| self.take_store(node, store, application_id))
             }
-            Role::Source(_) | Role::Inner | Role::Port => Ok(()),
+            Role::Source(TopicRef::Pattern(pattern)) => names::compile_pattern(pattern).map(drop),
+            Role::Source(_) | Role::Sink(_) | Role::Inner | Role::Port => Ok(()),
         }
     }
 

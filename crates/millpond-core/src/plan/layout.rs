@@ -10,22 +10,26 @@ use crate::task::TaskId;
 /// The partition count of every topic in a plan.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Layout {
+    /// A pattern has as many as the widest topic that matches it.
     partitions: BTreeMap<Arc<str>, i32>,
+    matches: BTreeMap<Arc<str>, Vec<Arc<str>>>,
 }
 
 impl Layout {
-    /// Fits `plan` to the topics that exist, for which `existing` gives the partition count.
+    /// Fits `plan` to the topics that exist, which `counts` has with their partition counts.
     /// `is_compacted` says of a topic that it never deletes a key's latest record.
     ///
     /// Fails if one of the user's topics is missing, or if a store would see misplaced keys.
     pub fn new(
         plan: &Plan,
-        existing: impl Fn(&str) -> Option<i32>,
+        counts: &BTreeMap<String, i32>,
         is_compacted: impl Fn(&str) -> bool,
     ) -> Result<Self, TopologyError> {
-        let mut layout = Self { partitions: BTreeMap::new() };
-        let read =
-            plan.inputs().filter(|input| !input.internal).map(|input| ("input", &input.topic));
+        let existing = |topic: &str| counts.get(topic).copied();
+        let mut layout = Self { partitions: BTreeMap::new(), matches: BTreeMap::new() };
+        layout.match_patterns(plan, counts)?;
+        let read = plan.inputs().filter(|input| !input.internal && !input.is_pattern());
+        let read = read.map(|input| ("input", &input.topic));
         let read = read.chain(plan.globals.iter().map(|global| ("input", &global.topic)));
         let written = plan.outputs.iter().filter(|output| output.kind == OutputKind::Results);
         for (purpose, topic) in read.chain(written.map(|output| ("output", &output.topic))) {
@@ -37,7 +41,7 @@ impl Layout {
             })?;
             layout.partitions.insert(Arc::clone(topic), count);
         }
-        layout.size_repartitions(plan, &existing)?;
+        layout.size_repartitions(plan, existing)?;
         plan.sub_topologies
             .iter()
             .flat_map(|sub| &sub.joined)
@@ -48,8 +52,8 @@ impl Layout {
                 .own_topic
                 .as_ref()
                 .is_some_and(|it| it.may_stand_in && is_compacted(&it.topic));
-            if !has_stand_in || store.changelog.as_deref().and_then(&existing).is_some() {
-                layout.size_changelog(store, &existing)?;
+            if !has_stand_in || store.changelog.as_deref().and_then(existing).is_some() {
+                layout.size_changelog(store, existing)?;
             }
         }
         Ok(layout)
@@ -58,6 +62,17 @@ impl Layout {
     /// The partition count of a topic of the plan.
     pub fn partitions(&self, topic: &str) -> i32 {
         self.partitions.get(topic).copied().unwrap_or(0)
+    }
+
+    /// The topics that an input stands for, given its [name](InputPlan::topic).
+    pub fn topics_of<'a>(&'a self, input: &'a Arc<str>) -> &'a [Arc<str>] {
+        self.matches.get(input).map_or(std::slice::from_ref(input), Vec::as_slice)
+    }
+
+    /// The reverse of [`topics_of`](Self::topics_of).
+    pub(crate) fn input_of<'a>(&'a self, topic: &'a Arc<str>) -> &'a Arc<str> {
+        let pattern = self.matches.iter().find(|(_, topics)| topics.binary_search(topic).is_ok());
+        pattern.map_or(topic, |(pattern, _)| pattern)
     }
 
     /// Whether a store's changelog is in use. A source table may have its own topic instead.
@@ -77,14 +92,17 @@ impl Layout {
         })
     }
 
-    /// The inputs of a sub-topology that are wide enough to have this partition, with their indexes.
+    /// The topics of a sub-topology that are wide enough to have this partition, each after the
+    /// index of its input.
     pub fn inputs_of<'a>(
         &'a self,
         sub: &'a SubTopology,
         partition: i32,
-    ) -> impl Iterator<Item = (usize, &'a InputPlan)> {
+    ) -> impl Iterator<Item = (usize, &'a Arc<str>)> {
         let inputs = sub.inputs.iter().enumerate();
-        inputs.filter(move |(_, input)| partition < self.partitions(&input.topic))
+        let topics = inputs
+            .flat_map(|(index, it)| self.topics_of(&it.topic).iter().map(move |it| (index, it)));
+        topics.filter(move |(_, topic)| partition < self.partitions(topic))
     }
 
     /// The stores of a sub-topology that have this partition, with their indexes.
@@ -102,6 +120,39 @@ impl Layout {
     /// A store has as many partitions as the topics that feed it.
     pub fn store_partitions(&self, store: &StorePlan) -> i32 {
         self.partitions(&store.fed_by[0])
+    }
+
+    fn match_patterns(
+        &mut self,
+        plan: &Plan,
+        counts: &BTreeMap<String, i32>,
+    ) -> Result<(), TopologyError> {
+        for input in plan.inputs().filter(|input| input.is_pattern()) {
+            let (pattern, mut matches) = (&input.topic, Vec::new());
+            for (topic, &count) in counts.iter().filter(|(topic, _)| plan.is_match(input, topic)) {
+                let also_reads = |it: &&InputPlan| *it.topic == **topic || plan.is_match(it, topic);
+                if let Some(other) =
+                    plan.inputs().filter(|it| it.topic != *pattern).find(also_reads)
+                {
+                    return Err(TopologyError::new(format!(
+                        "the topic `{topic}` would be read both as `{pattern}` and as `{}`. Narrow \
+                         the pattern, or read it once and `clone()` the stream",
+                        other.topic
+                    )));
+                }
+                let topic = Arc::from(topic.as_str());
+                self.raise(&topic, count);
+                self.raise(pattern, count);
+                matches.push(topic);
+            }
+            if matches.is_empty() {
+                let message =
+                    format!("no topic matches `{pattern}`. Create one, or correct the pattern");
+                return Err(TopologyError::new(message));
+            }
+            self.matches.insert(Arc::clone(pattern), matches);
+        }
+        Ok(())
     }
 
     /// A repartition topic keeps the count that it has or was given. A new one takes that of the
@@ -162,8 +213,11 @@ impl Layout {
         rises
     }
 
-    fn mismatch<'t>(&self, topics: &'t [Arc<str>]) -> Option<&'t [Arc<str>; 2]> {
-        topics.array_windows().find(|[a, b]| self.partitions(a) != self.partitions(b))
+    /// Two of the topics that these inputs stand for, if their partition counts differ.
+    fn mismatch<'a>(&'a self, inputs: &'a [Arc<str>]) -> Option<[&'a Arc<str>; 2]> {
+        let mut topics = inputs.iter().flat_map(|input| self.topics_of(input));
+        let first = topics.next()?;
+        Some([first, topics.find(|other| self.partitions(other) != self.partitions(first))?])
     }
 
     fn check_join(&self, topics: &[Arc<str>]) -> Result<(), TopologyError> {

@@ -18,6 +18,7 @@ pub use layout::Layout;
 use millpond_state::{Residence, StoreId};
 pub use names::check_name;
 pub(crate) use names::punctuation_clock;
+use regex_lite::Regex;
 pub use stores::OwnTopic;
 pub(crate) use stores::Timing;
 pub(crate) use wiring::Wiring;
@@ -25,7 +26,7 @@ pub(crate) use wiring::Wiring;
 use crate::operator::Decode;
 use crate::store::{Flush, GlobalPlan, LoggedStore};
 use crate::time::{Link, TimelinePlan};
-use crate::{Clock, Partitioner};
+use crate::{Clock, Partitioner, StartAt};
 
 /// An index into [`Plan::outputs`].
 pub(crate) type OutputId = usize;
@@ -55,6 +56,24 @@ impl Plan {
     /// Every topic that is read, once each.
     pub fn inputs(&self) -> impl Iterator<Item = &InputPlan> {
         self.sub_topologies.iter().flat_map(|sub| &sub.inputs)
+    }
+
+    /// Whether a topic is read because it matches a pattern.
+    pub fn matches(&self, topic: &str) -> bool {
+        self.inputs().any(|input| self.is_match(input, topic))
+    }
+
+    /// Whether any source has a pattern.
+    pub fn has_patterns(&self) -> bool {
+        self.inputs().any(|input| input.is_pattern())
+    }
+
+    /// No pattern takes in Kafka's internal topics, or the application's.
+    fn is_match(&self, input: &InputPlan, topic: &str) -> bool {
+        let is_ours = |it: &OutputPlan| *it.topic == *topic && it.kind != OutputKind::Results;
+        input.pattern.as_ref().is_some_and(|pattern| pattern.is_match(topic))
+            && !topic.starts_with("__")
+            && !self.outputs.iter().any(is_ours)
     }
 
     /// Every store.
@@ -99,8 +118,11 @@ pub struct SubTopology {
 
 /// A topic that is read.
 pub struct InputPlan {
-    /// Its full name.
+    /// Its full name, or its pattern between slashes; [`Layout::topics_of`] has the topics.
     pub topic: Arc<str>,
+    pub(crate) pattern: Option<Regex>,
+    /// Where to begin in a partition that has no committed offset.
+    pub start: Option<StartAt>,
     /// Whether it is a repartition topic, which the application owns.
     pub internal: bool,
     /// Whether a table is read from it, which needs all of it.
@@ -115,6 +137,13 @@ pub struct InputPlan {
     pub(crate) is_link: bool,
     pub(crate) fixed_partitions: Option<i32>,
     pub(crate) sources: Vec<Arc<dyn Decode>>,
+}
+
+impl InputPlan {
+    /// Whether it stands for the topics that match it.
+    pub fn is_pattern(&self) -> bool {
+        self.pattern.is_some()
+    }
 }
 
 /// A store, of which each task has one partition.

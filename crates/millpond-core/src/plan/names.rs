@@ -1,5 +1,7 @@
 //! Java's names for internal topics, and the rules for the names that go into them.
 
+use regex_lite::Regex;
+
 use crate::topology::graph::TopicRef;
 
 const MAX_NAME_BYTES: usize = 249;
@@ -16,9 +18,19 @@ pub fn check_name(what: &str, name: &str) -> Result<(), String> {
     ))
 }
 
+/// A pattern names tasks, so it is no longer than a topic's name.
+pub(super) fn compile_pattern(pattern: &str) -> Result<Regex, String> {
+    if pattern.len() + 2 > MAX_NAME_BYTES {
+        return Err(format!("a pattern can have at most {} bytes", MAX_NAME_BYTES - 2));
+    }
+    Regex::new(pattern)
+        .and_then(|_| Regex::new(&format!("^(?:{pattern})$")))
+        .map_err(|cause| format!("{pattern:?} is not a regular expression: {cause}"))
+}
+
 pub(super) fn topic(application_id: &str, topic: &TopicRef) -> String {
     match topic {
-        TopicRef::User(name) => name.clone(),
+        TopicRef::User(_) | TopicRef::Pattern(_) => topic.short_name(),
         TopicRef::Repartition { .. } | TopicRef::Exact(_) => {
             format!("{application_id}-{}", topic.short_name())
         }

@@ -166,7 +166,7 @@ impl Wiring<'_> {
         source: Arc<dyn Decode>,
     ) -> &mut InputPlan {
         let (internal, fixed_partitions) = match topic {
-            TopicRef::User(_) => (false, None),
+            TopicRef::User(_) | TopicRef::Pattern(_) => (false, None),
             TopicRef::Exact(_) => (true, None),
             TopicRef::Repartition { partitions, .. } => (true, *partitions),
         };
@@ -174,6 +174,11 @@ impl Wiring<'_> {
         let input = self.draft.inputs.entry(name).or_insert_with_key(|name| InputPlan {
             topic: name.as_str().into(),
             internal,
+            pattern: match topic {
+                TopicRef::Pattern(pattern) => names::compile_pattern(pattern).ok(),
+                _ => None,
+            },
+            start: None,
             is_table: false,
             partitioner: self.graph.partitioner_of(topic).cloned().unwrap_or_default(),
             partners: Vec::new(),

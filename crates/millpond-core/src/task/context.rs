@@ -17,6 +17,8 @@ use crate::{RecordId, TaskError};
 pub(crate) struct Context<'a> {
     pub(crate) sub: &'a SubTopology,
     pub(crate) partition: i32,
+    /// The topic of each of the task's inputs.
+    pub(crate) topics: &'a [Arc<str>],
     pub(crate) origin: Origin,
     pub(crate) headers: &'a mut Headers,
     /// The size of the input record.
@@ -33,7 +35,7 @@ pub(crate) struct Context<'a> {
 /// The input record that the current one came from, and the current one's timestamp.
 #[derive(Clone, Copy)]
 pub(crate) struct Origin {
-    /// An index into [`SubTopology::inputs`].
+    /// An index into the task's inputs.
     pub(crate) input: u32,
     pub(crate) offset: i64,
     pub(crate) timestamp: i64,
@@ -51,7 +53,7 @@ impl Context<'_> {
     }
 
     pub(crate) fn record_id(&self) -> RecordId {
-        self.origin.record_id(self.sub, self.partition)
+        self.origin.record_id(self.topics, self.partition)
     }
 
     /// The record's timestamp, for a step that goes by it.
@@ -67,12 +69,12 @@ impl Context<'_> {
 
     /// Counts a record that a keyed step cannot use.
     pub(crate) fn drop_null(&mut self) {
-        self.epoch.drop_null(|| self.origin.record_id(self.sub, self.partition));
+        self.epoch.drop_null(|| self.origin.record_id(self.topics, self.partition));
     }
 
     /// Counts a record that came after its time.
     pub(crate) fn count_late(&mut self) {
-        self.epoch.count_late(|| self.origin.record_id(self.sub, self.partition));
+        self.epoch.count_late(|| self.origin.record_id(self.topics, self.partition));
     }
 
     /// Counts what a lookup came to. A record that is left out for its null key is no miss.
@@ -136,8 +138,8 @@ impl Origin {
         self.offset != RecordId::NO_OFFSET
     }
 
-    fn record_id(&self, sub: &SubTopology, partition: i32) -> RecordId {
-        let topic = Arc::clone(&sub.inputs[self.input as usize].topic);
+    fn record_id(&self, topics: &[Arc<str>], partition: i32) -> RecordId {
+        let topic = Arc::clone(&topics[self.input as usize]);
         RecordId { topic, partition, offset: self.offset }
     }
 }

@@ -1,4 +1,5 @@
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use millpond_batch::{Batch, BatchError, Record, Records};
 
@@ -9,6 +10,7 @@ use crate::time::{Committed, Frontier, Marks};
 pub struct Input {
     /// An index into [`SubTopology::inputs`](crate::plan::SubTopology::inputs).
     pub(super) index: usize,
+    pub(super) topic: Arc<str>,
     batches: VecDeque<Batch>,
     current: Option<Records>,
     position: i64,
@@ -31,11 +33,12 @@ pub struct Input {
 }
 
 impl Input {
-    /// The input at `index` among its sub-topology's, to be read from `start`. It now ends at `end`.
-    pub fn new(index: usize, start: &Committed, end: i64) -> Self {
+    /// A topic of the input at `index` among its sub-topology's, to be read from `start`. It now ends at `end`.
+    pub fn new((index, topic): (usize, Arc<str>), start: &Committed, end: i64) -> Self {
         let position = start.offset;
         Self {
             index,
+            topic,
             batches: VecDeque::new(),
             current: None,
             position,
@@ -50,6 +53,11 @@ impl Input {
             partitions: 0,
             records: 0,
         }
+    }
+
+    /// The topic that it reads.
+    pub fn topic(&self) -> &Arc<str> {
+        &self.topic
     }
 
     /// The offset to commit: everything before it has been processed.

@@ -53,6 +53,7 @@ pub struct Task {
     sub: Arc<SubTopology>,
     partition: i32,
     inputs: Vec<Input>,
+    topics: Vec<Arc<str>>,
     /// By index in [`SubTopology::stores`].
     stores: Vec<Option<Shelf>>,
     time: TaskTime,
@@ -110,6 +111,7 @@ impl Task {
         }
         Ok(Self {
             sealed_positions: inputs.iter().map(Input::position).collect(),
+            topics: inputs.iter().map(|input| Arc::clone(&input.topic)).collect(),
             stores: shelves,
             headers: Headers::new(),
             first_survey: 0,
@@ -122,9 +124,9 @@ impl Task {
         })
     }
 
-    /// Its inputs, each with its topic, in the order given to [`open`](Self::open).
-    pub fn inputs_mut(&mut self) -> impl Iterator<Item = (&Arc<str>, &mut Input)> {
-        self.inputs.iter_mut().map(|input| (&self.sub.inputs[input.index].topic, input))
+    /// Its inputs, in the order given to [`open`](Self::open).
+    pub fn inputs_mut(&mut self) -> &mut [Input] {
+        &mut self.inputs
     }
 
     /// Says that surveys before the one with this number began too early to end its loading.
@@ -135,8 +137,9 @@ impl Task {
     /// Tells its inputs what a survey has found.
     pub fn expect(&mut self, frontiers: &Frontiers) {
         let partition = self.partition;
-        for (topic, input) in self.inputs_mut() {
-            if let Some(&(offset, frontier)) = frontiers.get(&(Arc::clone(topic), partition)) {
+        for input in &mut self.inputs {
+            if let Some(&(offset, frontier)) = frontiers.get(&(Arc::clone(&input.topic), partition))
+            {
                 input.expect(offset, frontier);
             }
         }
@@ -206,10 +209,10 @@ impl Task {
         let mut positions = Vec::new();
         if insist || self.has_moved() {
             let clocks = self.time.seal(&self.sub, &mut self.stores)?;
-            positions.extend(self.inputs.iter().map(|input| Position {
-                topic: Arc::clone(&self.sub.inputs[input.index].topic),
+            positions.extend(self.inputs.iter().enumerate().map(|(at, input)| Position {
+                topic: Arc::clone(&input.topic),
                 offset: input.position(),
-                metadata: OffsetMetadata::encode(self.time.input_time(input), &clocks),
+                metadata: OffsetMetadata::encode(self.time.input_time(at), &clocks),
             }));
         }
         for store in self.stores.iter_mut().flatten() {
@@ -235,8 +238,7 @@ impl Task {
             let (next_offset, leader_epoch) = match &plan.changelog {
                 Some(_) if store.is_from_own_topic => {
                     let mut positions = self.inputs.iter().zip(offsets);
-                    let own =
-                        positions.find(|(it, _)| self.sub.inputs[it.index].topic == plan.fed_by[0]);
+                    let own = positions.find(|(it, _)| it.topic == plan.fed_by[0]);
                     (own.expect("a table reads its topic").1, -1)
                 }
                 Some(changelog) => {
@@ -295,13 +297,14 @@ impl Task {
         wall_ms: i64,
         work: impl FnOnce(&mut Context<'_>, &mut [Input]) -> Outcome<T>,
     ) -> Outcome<T> {
-        let Self { sub, partition, inputs, stores, time, headers, .. } = self;
+        let Self { sub, partition, inputs, topics, stores, time, headers, .. } = self;
         let copies = Arc::clone(&epoch.globals);
         let globals: Vec<_> = copies.iter().map(|copy| copy.read()).collect();
         let (partition, origin) = (*partition, Origin::of_clock(wall_ms));
         let mut cx = Context {
             sub,
             partition,
+            topics,
             origin,
             headers,
             input_bytes: 0,

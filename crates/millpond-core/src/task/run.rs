@@ -21,7 +21,7 @@ pub(super) fn run(cx: &mut Context<'_>, inputs: &mut [Input], limit: usize) -> O
             begin_unprompted(cx);
             alarm.ring(cx)?;
         } else if let Some(input) = next {
-            process_next(cx, &mut inputs[input])?;
+            process_next(cx, input, &mut inputs[input])?;
         } else {
             break;
         }
@@ -92,7 +92,7 @@ fn choose(cx: &mut Context<'_>, inputs: &mut [Input]) -> Outcome<Option<usize>> 
             continue;
         }
         let input = &mut inputs[at];
-        let (index, sources) = (input.index as u32, &cx.sub.inputs[input.index].sources);
+        let (index, sources) = (at as u32, &cx.sub.inputs[input.index].sources);
         let peeked = input.peek(|record| {
             cx.origin = Origin { input: index, offset: record.offset, timestamp: record.timestamp };
             sources.iter().find_map(|it| it.time_of(cx, record)).unwrap_or(record.timestamp)
@@ -106,7 +106,7 @@ fn choose(cx: &mut Context<'_>, inputs: &mut [Input]) -> Outcome<Option<usize>> 
 }
 
 #[inline]
-fn process_next(cx: &mut Context<'_>, input: &mut Input) -> Outcome {
+fn process_next(cx: &mut Context<'_>, at: usize, input: &mut Input) -> Outcome {
     cx.epoch.probe.note_record();
     cx.epoch.counts.processed += 1;
     let (index, partitions) = (input.index, input.partitions);
@@ -123,7 +123,7 @@ fn process_next(cx: &mut Context<'_>, input: &mut Input) -> Outcome {
             (cx.partition, partitions),
         )?;
     }
-    cx.origin = Origin { input: index as u32, offset: record.offset, timestamp: record.timestamp };
+    cx.origin = Origin { input: at as u32, offset: record.offset, timestamp: record.timestamp };
     cx.input_bytes = record.key.map_or(0, <[u8]>::len) + record.value.map_or(0, <[u8]>::len);
     cx.headers.truncate(0);
     if !record.headers.is_empty() {
@@ -134,7 +134,7 @@ fn process_next(cx: &mut Context<'_>, input: &mut Input) -> Outcome {
 
 #[cold]
 fn corrupt(cx: &Context<'_>, input: &Input, cause: BatchError) -> Box<TaskError> {
-    let topic = Arc::clone(&cx.sub.inputs[input.index].topic);
+    let topic = Arc::clone(&input.topic);
     let record = RecordId { topic, partition: cx.partition, offset: input.position() };
     Box::new(TaskError::CorruptBatch { record, cause })
 }

@@ -12,7 +12,7 @@ use crate::time::{Alarm, Clocks, Frontier, Purpose, Timeline, UNKNOWN, is_valid}
 pub(crate) struct TaskTime {
     /// By index in [`SubTopology::timelines`]. A task lacks those that none of its inputs feed.
     timelines: Vec<Option<Timeline>>,
-    /// The largest event time read, by index in [`SubTopology::inputs`].
+    /// The largest event time read, from each of the task's inputs.
     read: Vec<i64>,
     /// The largest event time written, for each of [`SubTopology::links`].
     written: Vec<(OutputId, i64)>,
@@ -23,8 +23,7 @@ pub(crate) struct TaskTime {
 
 impl TaskTime {
     pub(super) fn new(sub: &SubTopology, inputs: &[Input], clocks: &Clocks, wall_ms: i64) -> Self {
-        let mut read = vec![UNKNOWN; sub.inputs.len()];
-        inputs.iter().for_each(|input| read[input.index] = input.committed_time);
+        let read = inputs.iter().map(|input| input.committed_time).collect();
         let timelines = sub.timelines.iter().map(|plan| {
             let inputs = inputs.iter().map(|input| &sub.inputs[input.index]);
             let fed_by = inputs.filter(|input| plan.fed_by.contains(&input.topic));
@@ -61,8 +60,8 @@ impl TaskTime {
         self.read.iter().copied().max().filter(|&time| time != UNKNOWN)
     }
 
-    pub(super) fn input_time(&self, input: &Input) -> i64 {
-        self.read[input.index]
+    pub(super) fn input_time(&self, input: usize) -> i64 {
+        self.read[input]
     }
 
     #[inline]

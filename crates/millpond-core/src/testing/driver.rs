@@ -67,7 +67,7 @@ impl TestDriverBuilder<'_> {
         Self { partitions, ..self }
     }
 
-    /// Gives one topic its own partition count, or creates one for `to_chosen`.
+    /// Gives one topic its own partition count, or creates one for `to_chosen` or a pattern.
     pub fn topic(mut self, name: &str, partitions: i32) -> Self {
         self.topics.insert(name.to_owned(), partitions.max(1));
         self
@@ -119,14 +119,16 @@ impl TestDriverBuilder<'_> {
             clock_ms,
         } = self;
         let plan = Arc::new(topology.plan(TestDriver::APPLICATION_ID)?);
-        let read = plan.inputs().filter(|input| !input.internal).map(|input| &input.topic);
+        let read = plan
+            .inputs()
+            .filter(|input| !input.internal && !input.is_pattern())
+            .map(|input| &input.topic);
         let read = read.chain(plan.globals.iter().map(|global| &global.topic));
         let written = plan.outputs.iter().filter(|output| output.kind == OutputKind::Results);
         for topic in read.chain(written.map(|output| &output.topic)) {
             topics.entry(topic.to_string()).or_insert(partitions);
         }
-        let layout =
-            Layout::new(&plan, |topic| topics.get(topic).copied(), |it| compacted.contains(it))?;
+        let layout = Layout::new(&plan, &topics, |it| compacted.contains(it))?;
         for output in &plan.outputs {
             topics.insert(output.topic.to_string(), layout.partitions(&output.topic));
         }

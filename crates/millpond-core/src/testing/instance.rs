@@ -77,7 +77,8 @@ impl Instance {
             let mut has_worked = false;
             self.follow_globals(durable, now_ms)?;
             for (_, partition, task) in &mut self.tasks {
-                for (topic, input) in task.inputs_mut().filter(|(_, input)| input.is_drained()) {
+                for input in task.inputs_mut().iter_mut().filter(|input| input.is_drained()) {
+                    let topic = input.topic();
                     let end = durable.topics.end(topic, *partition);
                     input.feed(durable.topics.fetch(topic, *partition, input.position()), end, end);
                 }
@@ -200,9 +201,9 @@ impl Durable {
         partition: i32,
         now_ms: i64,
     ) -> Result<Task, TestError> {
-        let starts = self.layout.inputs_of(sub, partition).map(|(index, input)| {
-            let committed = self.offsets.get(&(Arc::clone(&input.topic), partition));
-            (index, committed.cloned().unwrap_or_default())
+        let starts = self.layout.inputs_of(sub, partition).map(|(index, topic)| {
+            let committed = self.offsets.get(&(Arc::clone(topic), partition));
+            ((index, Arc::clone(topic)), committed.cloned().unwrap_or_default())
         });
         let starts: Vec<_> = starts.collect();
         let mut clocks = Clocks::newest(starts.iter().map(|(_, start)| &start.metadata));
@@ -216,9 +217,12 @@ impl Durable {
                 store.unlogged_marker(self.layout.store_partitions(store), progress, now_ms);
             stores.push((index, self.open_store(storage, store, partition, marker)?));
         }
-        let end = |index: usize| self.topics.end(&sub.inputs[index].topic, partition);
-        let inputs =
-            starts.iter().map(|(index, start)| Input::new(*index, start, end(*index))).collect();
+        let inputs = starts
+            .iter()
+            .map(|(input, start)| {
+                Input::new(input.clone(), start, self.topics.end(&input.1, partition))
+            })
+            .collect();
         Ok(Task::open(
             (Arc::clone(sub), &self.layout),
             partition,

@@ -144,7 +144,7 @@ pub struct Floors {
 }
 
 impl Floors {
-    /// The inputs that must be surveyed for floors alone.
+    /// The names of the inputs that must be surveyed for floors alone.
     pub fn topics(plan: &Plan) -> impl Iterator<Item = &Arc<str>> {
         let topics = plan.inputs().map(|input| &input.topic);
         topics.filter(|&topic| {
@@ -167,9 +167,9 @@ impl Floors {
     /// Takes in a survey. With `may_end`, input that has been read to its end counts as finished.
     pub fn update(&mut self, plan: &Plan, layout: &Layout, survey: &Survey, may_end: bool) {
         // A writer that has been through all that was there holds back no time that was seen by then.
-        let (latest, since_ms) = (latest_by_flow(plan, survey), self.since_ms);
+        let (latest, since_ms) = (latest_by_flow(plan, layout, survey), self.since_ms);
         let outside = |topic: &Arc<str>| Frontier {
-            time: latest.get(topic).copied().unwrap_or(UNKNOWN),
+            time: latest.get(layout.input_of(topic)).copied().unwrap_or(UNKNOWN),
             as_of_ms: survey.at_ms,
             survey: survey.number,
             since_ms,
@@ -186,8 +186,11 @@ impl Floors {
             for writer in &link.writers {
                 let sub = &plan.sub_topologies[writer.sub];
                 for partition in 0..layout.task_count(sub) {
-                    let inputs =
-                        writer.fed_by.iter().filter(|it| partition < layout.partitions(it));
+                    let inputs = writer
+                        .fed_by
+                        .iter()
+                        .flat_map(|it| layout.topics_of(it))
+                        .filter(|it| partition < layout.partitions(it));
                     let inputs = inputs.map(|topic| (Arc::clone(topic), partition));
                     let reached = inputs.map(|at| self.reach(plan, survey, link, writer, at));
                     let reached = reached.fold(Frontier::CLEAR, Frontier::meet);
@@ -248,12 +251,14 @@ impl Floors {
 
 impl Survey {
     /// Whether all input has been processed, and every window has closed.
-    pub fn is_finished(&self, plan: &Plan) -> bool {
+    pub fn is_finished(&self, plan: &Plan, layout: &Layout) -> bool {
         let clocks = plan.sub_topologies.iter().flat_map(|sub| &sub.timelines);
         let clocks: Vec<_> = clocks.filter(|it| it.clock == Clock::Event).collect();
         self.ends.iter().all(|(partition, &end)| {
             self.committed.get(partition).is_some_and(|Committed { offset, metadata }| {
-                let mut fed = clocks.iter().filter(|clock| clock.fed_by.contains(&partition.0));
+                let mut fed = clocks
+                    .iter()
+                    .filter(|clock| clock.fed_by.contains(layout.input_of(&partition.0)));
                 let readings = &metadata.clocks.readings;
                 *offset >= end && fed.all(|it| readings.get(&it.name).is_some_and(|it| !it.is_open))
             })
@@ -263,7 +268,11 @@ impl Survey {
 
 /// For each topic, the latest time among those that links and clocks connect it with. Another flow
 /// may be live while this one replays the past.
-fn latest_by_flow<'p>(plan: &'p Plan, survey: &Survey) -> BTreeMap<&'p Arc<str>, i64> {
+fn latest_by_flow<'p>(
+    plan: &'p Plan,
+    layout: &Layout,
+    survey: &Survey,
+) -> BTreeMap<&'p Arc<str>, i64> {
     let links = plan.links.iter().map(|link| {
         link.writers.iter().flat_map(|writer| &writer.fed_by).chain([&link.topic]).collect()
     });
@@ -276,7 +285,8 @@ fn latest_by_flow<'p>(plan: &'p Plan, survey: &Survey) -> BTreeMap<&'p Arc<str>,
     }
     let mut latest = BTreeMap::new();
     for flow in flows {
-        let inputs = survey.committed.iter().filter(|((topic, _), _)| flow.contains(topic));
+        let inputs =
+            survey.committed.iter().filter(|((topic, _), _)| flow.contains(layout.input_of(topic)));
         let time = inputs.map(|(_, it)| latest_time(&it.metadata)).fold(UNKNOWN, i64::max);
         latest.extend(flow.into_iter().map(|topic| (topic, time)));
     }

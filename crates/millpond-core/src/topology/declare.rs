@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use millpond_codec::{Codec, CodecError, Encoded, HasCodec, Headers, Part, Site};
 
@@ -22,7 +23,22 @@ pub struct Topic<K, V> {
     pub(crate) name: Cow<'static, str>,
     pub(crate) codecs: Codecs<K, V>,
     pub(crate) event_time: Option<EventTime<K, V>>,
+    pub(crate) start: Option<StartAt>,
     pub(crate) partitioner: Option<Partitioner>,
+}
+
+/// Where a stream begins, in a partition for which the application has no offset yet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum StartAt {
+    /// At the oldest record.
+    Earliest,
+    /// After the newest record.
+    Latest,
+    /// At the first record stamped at or after this time, in milliseconds since the Unix epoch.
+    Time(i64),
+    /// The same, for so long before the task first opens.
+    Ago(Duration),
 }
 
 pub(crate) type EventTime<K, V> = Arc<dyn Fn(&K, &V) -> Option<i64> + Send + Sync>;
@@ -58,6 +74,19 @@ pub struct Store<K, V> {
 }
 
 impl<K, V> Topic<K, V> {
+    /// Says where a stream of it begins on the application's first run, whatever `auto.offset.reset`
+    /// says. Partitions and topics that appear while an instance runs are read from their start.
+    ///
+    /// ```
+    /// # use millpond_core::*;
+    /// const CLICKS: Topic<String, String> = Topic::new("clicks").start_at(StartAt::Ago(hours(1)));
+    /// ```
+    #[must_use]
+    pub const fn start_at(mut self, start: StartAt) -> Self {
+        self.start = Some(start);
+        self
+    }
+
     /// Says how keys are placed in its partitions, if not as Java does.
     #[must_use]
     pub fn partitioner(self, partitioner: Partitioner) -> Self {
@@ -202,7 +231,7 @@ macro_rules! declaration {
     };
 }
 
-declaration!(Topic, event_time: None, partitioner: None);
+declaration!(Topic, event_time: None, start: None, partitioner: None);
 declaration!(Repartition, partitions: None, partitioner: None);
 declaration!(Store, options: StoreOptions::DEFAULT);
 

@@ -113,13 +113,14 @@ impl Topology {
     #[track_caller]
     fn add_global<K: 'static, V: 'static, K2, V2, Take>(
         &self,
-        Topic { name: topic, codecs, .. }: Topic<K, V>,
+        Topic { name: topic, codecs, start, .. }: Topic<K, V>,
         store: Store<K2, V2>,
         make: impl Fn(&str) -> Result<Take, String> + Send + 'static,
     ) -> GlobalTable<K2, V2>
     where
         Take: Fn(&mut Rows<'_>, ReadRow<'_, K, V>, &RecordId) -> Outcome + Send + Sync + 'static,
     {
+        self.graph.refuse_start(start);
         let (name, on_disk) = (store.name().to_owned(), store.options.on_disk);
         if store.options != (StoreOptions { on_disk, ..StoreOptions::DEFAULT }) {
             self.graph

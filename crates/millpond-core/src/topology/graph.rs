@@ -11,7 +11,7 @@ use super::placement::{JoinUse, Placement};
 use super::{Store, StoreOptions};
 use crate::plan::Wiring;
 use crate::store::GlobalPlan;
-use crate::{Clock, TopologyError};
+use crate::{Clock, StartAt, TopologyError};
 
 pub(crate) type NodeId = usize;
 
@@ -108,6 +108,8 @@ impl StoreUse {
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum TopicRef {
     User(String),
+    /// The user's topics whose whole names match a regular expression.
+    Pattern(String),
     Repartition {
         base: String,
         partitions: Option<i32>,
@@ -118,13 +120,14 @@ pub(crate) enum TopicRef {
 
 impl TopicRef {
     pub(crate) fn is_users(&self) -> bool {
-        matches!(self, Self::User(_))
+        matches!(self, Self::User(_) | Self::Pattern(_))
     }
 
     /// The name without the application id.
     pub(crate) fn short_name(&self) -> String {
         match self {
             Self::User(name) | Self::Exact(name) => name.clone(),
+            Self::Pattern(pattern) => format!("/{pattern}/"),
             Self::Repartition { base, .. } if base.ends_with("-repartition") => base.clone(),
             Self::Repartition { base, .. } => format!("{base}-repartition"),
         }
@@ -374,6 +377,16 @@ impl SharedGraph {
     pub(crate) fn check(&self, verdict: Result<(), String>) {
         if let Err(message) = verdict {
             self.reject(&message);
+        }
+    }
+
+    /// A table is wrong without the start of its topic.
+    #[track_caller]
+    pub(super) fn refuse_start(&self, start: Option<StartAt>) {
+        if start.is_some_and(|start| start != StartAt::Earliest) {
+            self.reject(
+                "a table needs all of its topic; to begin later, use `stream` and `to_table`",
+            );
         }
     }
 

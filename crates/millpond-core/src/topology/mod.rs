@@ -26,7 +26,7 @@ use std::sync::Arc;
 
 pub use cogroup::Cogrouped;
 pub(crate) use declare::{BoundCodecs, Codecs, EventTime, encode_to_vec};
-pub use declare::{NameOr, Repartition, Store, Topic};
+pub use declare::{NameOr, Repartition, StartAt, Store, Topic};
 pub use dedup::{Dedup, Deduplicated};
 pub use global::GlobalTable;
 use graph::{Role, SharedGraph, TopicRef};
@@ -75,10 +75,22 @@ impl Topology {
     /// Reads a topic.
     #[track_caller]
     pub fn stream<K: 'static, V: 'static>(&self, topic: Topic<K, V>) -> Stream<K, V> {
-        let Topic { name, codecs, event_time, partitioner } = topic;
-        let topic = TopicRef::User(name.into_owned());
-        self.graph.place(&topic, codecs.key.clone(), partitioner);
-        source(&self.graph, topic, codecs, event_time)
+        self.read(TopicRef::User(topic.name().to_owned()), topic)
+    }
+
+    /// Reads every topic whose whole name matches a regular expression, which is given as the name
+    /// of `pattern`. Topics that appear later join within `metadata.max.age.ms`.
+    ///
+    /// At least one must exist at the start, and none may also be read by another source.
+    ///
+    /// ```
+    /// # use millpond_core::*;
+    /// # let topology = Topology::new();
+    /// topology.stream_matching(Topic::<String, i64>::new(r"sales-\w+")).to("all-sales");
+    /// ```
+    #[track_caller]
+    pub fn stream_matching<K: 'static, V: 'static>(&self, pattern: Topic<K, V>) -> Stream<K, V> {
+        self.read(TopicRef::Pattern(pattern.name().to_owned()), pattern)
     }
 
     /// Reads several topics as one stream, oldest timestamp first.
@@ -115,6 +127,13 @@ impl Topology {
     pub fn plan(&self, application_id: &str) -> Result<Plan, TopologyError> {
         Plan::compile(&self.graph.lock(), application_id)
     }
+
+    #[track_caller]
+    fn read<K: 'static, V: 'static>(&self, topic: TopicRef, how: Topic<K, V>) -> Stream<K, V> {
+        let Topic { codecs, event_time, start, partitioner, .. } = how;
+        self.graph.place(&topic, codecs.key.clone(), partitioner);
+        source(&self.graph, topic, codecs, (event_time, start))
+    }
 }
 
 impl fmt::Display for Topology {
@@ -134,7 +153,7 @@ fn source<K: 'static, V: 'static>(
     graph: &SharedGraph,
     topic: TopicRef,
     codecs: Codecs<K, V>,
-    event_time: Option<EventTime<K, V>>,
+    (event_time, start): (Option<EventTime<K, V>>, Option<StartAt>),
 ) -> Stream<K, V> {
     let node = graph.add("stream", Role::Source(topic.clone()), &[], move |wiring| {
         let codecs = wiring.bind_topic(&codecs, &topic)?;
@@ -144,8 +163,16 @@ fn source<K: 'static, V: 'static>(
             event_time: event_time.clone(),
             next: wiring.next(),
         };
-        wiring.add_source(&topic, Arc::new(source));
-        Ok(())
+        let input = wiring.add_source(&topic, Arc::new(source));
+        match (input.start, start) {
+            (Some(other), Some(start)) if other != start => {
+                Err(wiring.mistake(format!("another stream starts this topic at {other:?}")))
+            }
+            _ => {
+                input.start = input.start.or(start);
+                Ok(())
+            }
+        }
     });
     Stream::new(graph.clone(), node)
 }

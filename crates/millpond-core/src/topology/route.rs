@@ -87,7 +87,7 @@ impl<K: 'static, V: 'static> Stream<K, V> {
         let topic = TopicRef::Repartition { base: name.into_owned(), partitions };
         self.graph.place(&topic, codecs.key.clone(), partitioner);
         self.sink(topic.clone(), (codecs.clone(), None), null_keys);
-        super::source(&self.graph, topic, codecs, None)
+        super::source(&self.graph, topic, codecs, (None, None))
     }
 
     #[track_caller]

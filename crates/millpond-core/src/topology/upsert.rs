@@ -36,7 +36,8 @@ impl Topology {
         topic: Topic<K, V>,
         store: impl NameOr<Store<K, V>, Tags>,
     ) -> Table<K, V> {
-        let Topic { name, codecs, event_time, partitioner } = topic;
+        let Topic { name, codecs, event_time, start, partitioner } = topic;
+        self.graph.refuse_start(start);
         let store = Store { codecs, ..store.declare() };
         let stored = Stored { topic: Some(name.to_string()), ..Stored::of(&store) };
         let topic = TopicRef::User(name.to_string());

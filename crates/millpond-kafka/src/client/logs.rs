@@ -31,6 +31,8 @@ pub enum OffsetQuery {
     HighWatermark,
     /// The start of the oldest open transaction, or else the high watermark.
     LastStable,
+    /// The first record stamped at or after this time, or `i64::MAX` if there is none.
+    Time(i64),
 }
 
 impl Client {
@@ -42,7 +44,11 @@ impl Client {
     ) -> Result<BTreeMap<TopicPartition, i64>> {
         const EARLIEST: i64 = -2;
         const LATEST: i64 = -1;
-        let timestamp = if query == OffsetQuery::Earliest { EARLIEST } else { LATEST };
+        let timestamp = match query {
+            OffsetQuery::Earliest => EARLIEST,
+            OffsetQuery::HighWatermark | OffsetQuery::LastStable => LATEST,
+            OffsetQuery::Time(time) => time.max(0),
+        };
         let request = |led: &Led| {
             let entries = led.iter().map(|(partition, &leader_epoch)| {
                 let entry = ListOffsetsPartition::default()
@@ -63,7 +69,9 @@ impl Client {
                 .flat_map(|topic| keyed(&topic.name, topic.partitions, |it| it.partition_index));
             read_each(entries, |partition, entry| {
                 check(entry.error_code, partition)?;
-                (entry.offset >= 0).then_some(entry.offset).ok_or_else(|| Fault::omitted(partition))
+                let none = matches!(query, OffsetQuery::Time(_)).then_some(i64::MAX);
+                let offset = (entry.offset >= 0).then_some(entry.offset).or(none);
+                offset.ok_or_else(|| Fault::omitted(partition))
             })
         };
         self.ask_leaders("list offsets", partitions.iter().cloned().collect(), request, read).await

@@ -6,7 +6,9 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
 use kafka_protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
 use kafka_protocol::messages::delete_topics_request::DeleteTopicState;
-use kafka_protocol::messages::{CreatePartitionsRequest, CreateTopicsRequest, DeleteTopicsRequest};
+use kafka_protocol::messages::{
+    CreatePartitionsRequest, CreateTopicsRequest, DeleteTopicsRequest, MetadataRequest,
+};
 use uuid::Uuid;
 
 use crate::error::{Attempt, Fault, check_with, worst_of};
@@ -50,6 +52,16 @@ impl Client {
                     .insert(name, TopicInfo { id: topic.id, partitions, replicas: topic.replicas });
             }
             Ok(infos)
+        })
+        .await
+    }
+
+    /// The names of all topics that this client may describe.
+    pub async fn topic_names(&self) -> Result<Vec<String>> {
+        let call = Call::new(MetadataRequest::default().with_topics(None));
+        self.retrying("list topics", || async {
+            let topics = self.ask_any(&call).await?.topics.into_iter();
+            Ok(topics.filter_map(|topic| Some(topic.name?.to_string())).collect())
         })
         .await
     }

@@ -39,11 +39,12 @@ pub struct Instance {
 /// Waits for one stage after another, since each commit can add records to the next stage's input.
 pub(super) async fn drained(shared: Arc<Shared>) -> Result<()> {
     let Shared { client, plan, application_id: group, .. } = &*shared;
-    shared.catalog.wait_for(|_| true).await;
+    let layout = &shared.catalog.wait_for(|_| true).await.layout;
     let (internal, external): (Vec<_>, Vec<_>) = plan.inputs().partition(|input| input.internal);
     // No record passes through more repartition topics than there are.
     for stage in [&external].into_iter().chain(std::iter::repeat_n(&internal, internal.len())) {
-        let names: Vec<_> = stage.iter().map(|input| Arc::clone(&input.topic)).collect();
+        let names: Vec<_> =
+            stage.iter().flat_map(|input| layout.topics_of(&input.topic)).cloned().collect();
         let mut partitions = Vec::new();
         for (topic, info) in shared.persist(|| async { Ok(client.topics(&names).await?) }).await? {
             partitions

@@ -46,9 +46,10 @@ pub(super) async fn keep_surveying(shared: &Shared) -> Result<()> {
         (shared.platform(), Floors::default(), Survey::default());
     loop {
         let (layout, began_at) = (&shared.catalog.get().layout, platform.now());
-        let partitions = topics.iter().flat_map(|&topic| {
-            (0..layout.partitions(topic)).map(|at| TopicPartition::new(Arc::clone(topic), at))
-        });
+        let partitions =
+            topics.iter().flat_map(|input| layout.topics_of(input)).flat_map(|topic| {
+                (0..layout.partitions(topic)).map(|at| TopicPartition::new(Arc::clone(topic), at))
+            });
         let partitions = Vec::from_iter(partitions);
         let survey = shared.persist(|| take(shared, &partitions)).await?;
         let took = platform.now() - began_at;
@@ -58,7 +59,7 @@ pub(super) async fn keep_surveying(shared: &Shared) -> Result<()> {
         floors.update(plan, layout, &survey, *is_finite);
         findings.frontiers.send_replace(Arc::new(floors.frontiers().clone()));
         *findings.holds.lock() = floors.holds().to_vec();
-        if *is_finite && survey.is_finished(plan) {
+        if *is_finite && survey.is_finished(plan, layout) {
             tracing::info!("the input has ended, and every window has closed");
             shared.board.advance(Stage::Closing);
             return pending().await;

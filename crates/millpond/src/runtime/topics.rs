@@ -95,12 +95,10 @@ pub(super) async fn prepare(shared: &Shared) -> Result<()> {
             );
         }
     }
-    let partitions = |topic: &str| Some(found.get(topic)?.partitions);
-    let layout = Layout::new(&shared.plan, partitions, |topic| compacted.contains(&topic))?;
+    let layout = Layout::new(&shared.plan, &counts(&found), |topic| compacted.contains(&topic))?;
     let unused = shared.plan.stores().filter(|store| !layout.has_changelog(store));
     *shared.catalog.unused.lock() = unused.filter_map(|store| store.changelog.clone()).collect();
-    let inputs = shared.plan.inputs().filter(|input| !input.internal);
-    let best_replicated = inputs.map(|input| found[&*input.topic].replicas).max();
+    let best_replicated = users_inputs(shared, &layout).map(|topic| found[&**topic].replicas).max();
     let replicas = shared.config.replication_factor.or(best_replicated).unwrap_or(-1);
     let missing = outputs(shared).filter(|output| !found.contains_key(&*output.topic));
     let new_topics: Vec<_> = missing
@@ -160,13 +158,23 @@ async fn bring_settings_in_line(shared: &Shared) -> Result<()> {
     Ok(())
 }
 
+/// The user's topics that tasks read.
+fn users_inputs<'a>(shared: &'a Shared, layout: &'a Layout) -> impl Iterator<Item = &'a Arc<str>> {
+    let inputs = shared.plan.inputs().filter(|input| !input.internal);
+    inputs.flat_map(|input| layout.topics_of(&input.topic))
+}
+
+fn counts(found: &BTreeMap<String, TopicInfo>) -> BTreeMap<String, i32> {
+    found.iter().map(|(topic, info)| (topic.clone(), info.partitions)).collect()
+}
+
 /// Whether the group has an offset for any of the user's topics.
 pub(super) async fn has_committed_input(shared: &Shared, layout: &Layout) -> Result<bool> {
-    let Shared { client, plan, application_id: group, .. } = shared;
+    let Shared { client, application_id: group, .. } = shared;
     let mut partitions = Vec::new();
-    for input in plan.inputs().filter(|input| !input.internal) {
-        let numbers = 0..layout.partitions(&input.topic);
-        partitions.extend(numbers.map(|at| TopicPartition::new(Arc::clone(&input.topic), at)));
+    for topic in users_inputs(shared, layout) {
+        let numbers = 0..layout.partitions(topic);
+        partitions.extend(numbers.map(|at| TopicPartition::new(Arc::clone(topic), at)));
     }
     Ok(!client.committed_offsets(group, &partitions, Stability::Latest).await?.is_empty())
 }
@@ -208,7 +216,7 @@ pub(super) async fn keep_watching(shared: &Shared) -> Result<()> {
         let has_shrunk =
             |topic: &Arc<str>| new.layout.partitions(topic) < old.layout.partitions(topic);
         // Topics never shrink, so such an answer came from a broker that is behind.
-        if new != *old && !names(shared).any(has_shrunk) {
+        if new != *old && !names(shared).chain(users_inputs(shared, &old.layout)).any(has_shrunk) {
             catalog.latest.send_replace(Some(Arc::new(new)));
         }
     }
@@ -238,8 +246,9 @@ pub(super) async fn shape_of(client: &Client, topic: &str) -> Result<Option<Topi
     Ok(Some(describe(info, &settings_if_allowed(client, topic).await?).shape))
 }
 
+/// The topics that must exist.
 fn names(shared: &Shared) -> impl Iterator<Item = &Arc<str>> {
-    let read = shared.plan.inputs().map(|input| &input.topic);
+    let read = shared.plan.inputs().filter(|input| !input.is_pattern()).map(|input| &input.topic);
     let globals = shared.plan.globals.iter().map(|global| &global.topic);
     read.chain(globals).chain(outputs(shared).map(|output| &output.topic))
 }
@@ -251,6 +260,10 @@ fn outputs(shared: &Shared) -> impl Iterator<Item = &OutputPlan> {
 
 async fn look_up(shared: &Shared) -> Result<BTreeMap<String, TopicInfo>> {
     let mut names: Vec<_> = names(shared).cloned().collect();
+    if shared.plan.has_patterns() {
+        let all = shared.client.topic_names().await?.into_iter();
+        names.extend(all.filter(|topic| shared.plan.matches(topic)).map(Arc::from));
+    }
     names.sort();
     names.dedup();
     Ok(shared.client.topics(&names).await?)
@@ -259,7 +272,7 @@ async fn look_up(shared: &Shared) -> Result<BTreeMap<String, TopicInfo>> {
 async fn survey(shared: &Shared) -> Result<Topics> {
     let found = look_up_all(shared).await?;
     // Every changelog that is in use has been found, so any other is done without.
-    let layout = Layout::new(&shared.plan, |topic| Some(found.get(topic)?.partitions), |_| true)?;
+    let layout = Layout::new(&shared.plan, &counts(&found), |_| true)?;
     let internal = outputs(shared).filter(|output| output.kind != OutputKind::Results);
     let internal: Vec<_> = internal.map(|output| &output.topic).collect();
     let mut known = BTreeMap::new();

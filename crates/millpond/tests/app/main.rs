@@ -27,6 +27,7 @@ mod processing;
 mod records;
 mod restore;
 mod source_tables;
+mod sources;
 mod timers;
 mod topics;
 mod trimming;

@@ -123,9 +123,13 @@ impl<K: 'static, L: 'static> Table<K, L> {
             (Codecs::defaults(), None),
             NullKeys::Write,
         );
-        let requests =
-            source::<Option<Bytes>, Bytes>(graph, registration.clone(), Codecs::defaults(), None)
-                .node;
+        let requests = source::<Option<Bytes>, Bytes>(
+            graph,
+            registration.clone(),
+            Codecs::defaults(),
+            (None, None),
+        )
+        .node;
         let answerer = add_answerer(graph, requests, (other.node, right.clone()), store);
 
         let answers = TopicRef::Exact(response_topic);
@@ -134,7 +138,7 @@ impl<K: 'static, L: 'static> Table<K, L> {
             let sink = Sink::wire(wiring, &topic, (&Codecs::defaults(), None), NullKeys::Write)?;
             Ok(Answer::new(sink))
         });
-        let answers = source::<Bytes, Bytes>(graph, answers, Codecs::defaults(), None).node;
+        let answers = source::<Bytes, Bytes>(graph, answers, Codecs::defaults(), (None, None)).node;
         let (operator, joiner) =
             (if is_left_join { "left_join_on" } else { "join_on" }, Arc::new(joiner));
         let node = graph.add(operator, Role::Inner, &[answers], move |wiring| {

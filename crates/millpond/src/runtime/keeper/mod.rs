@@ -210,8 +210,12 @@ impl<'a> Keeper<'a> {
     }
 
     fn open_task(&mut self, starts: &[Start], clocks: &Clocks) -> Result<Task> {
-        let inputs =
-            starts.iter().map(|start| Input::new(start.input, &start.at, start.end)).collect();
+        let inputs = starts
+            .iter()
+            .map(|start| {
+                Input::new((start.input, Arc::clone(&start.partition.topic)), &start.at, start.end)
+            })
+            .collect();
         let (sub, wall_ms) = (Arc::clone(self.sub), self.keepers.shared.platform().wall_clock_ms());
         let layout = &self.keepers.shared.catalog.get().layout;
         Ok(Task::open(

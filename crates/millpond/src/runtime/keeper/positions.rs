@@ -10,7 +10,7 @@ use millpond_kafka::{Client, CommittedOffset, OffsetQuery, Stability, TopicParti
 
 use crate::runtime::Shared;
 use crate::runtime::topics::{Topics, has_committed_input};
-use crate::{Error, ErrorKind, OffsetReset, Result};
+use crate::{Error, ErrorKind, OffsetReset, Result, StartAt};
 
 pub(super) struct Start {
     /// An index into the sub-topology's inputs.
@@ -72,8 +72,9 @@ pub(super) async fn resolve(
             break bounds;
         }
     };
-    let inputs = topics.layout.inputs_of(sub, partition).zip(partitions);
-    let starts = inputs.map(|((input, plan), partition)| {
+    let mut starts = Vec::new();
+    for ((input, _), partition) in topics.layout.inputs_of(sub, partition).zip(partitions) {
+        let plan = &sub.inputs[input];
         let metadata = committed.get(&partition).map(|it| read_metadata(&partition, it));
         let metadata = metadata.transpose()?.unwrap_or_default();
         let committed = committed.get(&partition).map(|committed| committed.offset);
@@ -84,17 +85,32 @@ pub(super) async fn resolve(
             Some(OffsetReset::Latest) if plan.is_table => Some(OffsetReset::Earliest),
             policy => policy.filter(|_| !is_new),
         };
-        let offset = choose(policy, plan, &partition, committed, bounds[&partition])?;
-        let at = Committed { offset, metadata };
-        Ok(Start {
-            input,
-            end: bounds[&partition].1,
-            partition,
-            at,
-            is_committed: committed == Some(offset),
-        })
-    });
-    starts.collect()
+        let (first, end) = bounds[&partition];
+        let offset = match plan.start.filter(|_| committed.is_none() && !is_new && !plan.is_table) {
+            Some(start) => {
+                find_start(shared, &partition, start).await?.clamp(first, end.max(first))
+            }
+            None => choose(policy, plan, &partition, committed, (first, end))?,
+        };
+        let (at, is_committed) = (Committed { offset, metadata }, committed == Some(offset));
+        starts.push(Start { input, end, partition, at, is_committed });
+    }
+    Ok(starts)
+}
+
+/// The answer may lie outside the log.
+async fn find_start(shared: &Shared, partition: &TopicPartition, start: StartAt) -> Result<i64> {
+    let time = match start {
+        StartAt::Latest => return Ok(i64::MAX),
+        StartAt::Time(time) => time,
+        StartAt::Ago(span) => {
+            let span_ms = span.as_millis().try_into().unwrap_or(i64::MAX);
+            shared.platform().wall_clock_ms().saturating_sub(span_ms)
+        }
+        _ => return Ok(0),
+    };
+    let partitions = std::slice::from_ref(partition);
+    Ok(shared.client.list_offsets(partitions, OffsetQuery::Time(time)).await?[partition])
 }
 
 /// What a task has committed, whoever runs it.
@@ -196,7 +212,7 @@ pub(super) fn input_partitions(
     partition: i32,
 ) -> Vec<TopicPartition> {
     let inputs = topics.layout.inputs_of(sub, partition);
-    inputs.map(|(_, input)| TopicPartition::new(Arc::clone(&input.topic), partition)).collect()
+    inputs.map(|(_, topic)| TopicPartition::new(Arc::clone(topic), partition)).collect()
 }
 
 fn choose(

@@ -214,8 +214,8 @@ impl Membership {
         });
         let owned = member.tasks.iter().filter(|(_, holding)| holding.owned).map(|(id, _)| id);
         // Brokers expire the offsets of any topic that no member subscribes to.
-        let inputs: BTreeSet<_> =
-            shared.plan.inputs().map(|input| input.topic.to_string()).collect();
+        let inputs = member.sub_topologies.values().flat_map(|sub| &sub.inputs);
+        let inputs: BTreeSet<_> = inputs.map(|(topic, _)| topic.clone()).collect();
         Subscription {
             topics: inputs.into_iter().collect(),
             owned: partitions_of(member, owned),
@@ -270,8 +270,8 @@ fn read_orders(shared: &Shared, bytes: &[u8]) -> Result<Orders> {
 
 fn describe(shared: &Shared, topics: &Topics) -> BTreeMap<String, SubTopologyInfo> {
     let described = shared.plan.sub_topologies.iter().map(|sub| {
-        let inputs =
-            sub.inputs.iter().map(|it| (it.topic.to_string(), topics.layout.partitions(&it.topic)));
+        let inputs = sub.inputs.iter().flat_map(|input| topics.layout.topics_of(&input.topic));
+        let inputs = inputs.map(|topic| (topic.to_string(), topics.layout.partitions(topic)));
         let logged = sub.stores.iter().filter(|store| store.changelog.is_some());
         let logged_tasks =
             logged.map(|store| topics.layout.store_partitions(store)).max().unwrap_or(0);

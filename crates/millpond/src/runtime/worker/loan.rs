@@ -123,7 +123,7 @@ impl Running {
         }
         let Loan { task, readers, .. } = &mut self.loan;
         let mut was_fed = false;
-        for ((_, input), reader) in task.inputs_mut().zip(readers) {
+        for (input, reader) in task.inputs_mut().iter_mut().zip(readers) {
             match input.is_drained().then(|| reader.poll_next(cx)) {
                 None | Some(Poll::Pending) => {}
                 Some(Poll::Ready(Ok(fetched))) => {
