@@ -17,7 +17,9 @@ impl<T: Serialize + DeserializeOwned> Codec<T> for Json {
     }
 
     fn decode(&self, bytes: Option<&[u8]>, _: &Headers) -> Result<T, CodecError> {
-        serde_json::from_slice(bytes.ok_or_else(CodecError::null)?).map_err(CodecError::new)
+        // Checking the text once is faster than checking each of its strings.
+        let text = str::from_utf8(bytes.ok_or_else(CodecError::null)?).map_err(CodecError::new)?;
+        serde_json::from_str(text).map_err(CodecError::new)
     }
 }
 
