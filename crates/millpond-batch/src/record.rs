@@ -54,6 +54,13 @@ impl Records {
         Ok(Some(record))
     }
 
+    /// The keys of the records that are left, as far as those are well-formed.
+    #[inline]
+    pub fn keys_ahead(&self) -> impl Iterator<Item = Option<&[u8]>> {
+        let mut rest = &self.body[self.read_bytes..];
+        (0..self.remaining).map_while(move |_| Some(parse(&self.header, &mut rest)?.key))
+    }
+
     /// The next record, without moving past it.
     #[inline]
     pub fn peek(&self) -> Result<Option<Record<'_>>, BatchError> {

@@ -61,6 +61,7 @@ mod storage;
 mod store;
 
 pub use budget::Budget;
+pub use buffer::PREFETCH_KEYS;
 pub use dir::StateDir;
 pub use engine::{Backlog, Change, DiskEngine, Engine, Entries, KeyRange, MemoryEngine, Tree};
 pub use error::{Error, Result};

@@ -107,6 +107,12 @@ impl Store {
         }
     }
 
+    /// Hints that up to [`PREFETCH_KEYS`](crate::PREFETCH_KEYS) keys will soon be read. One at a
+    /// time, each read of a large store waits for cache misses of its own; here they overlap.
+    pub fn prefetch<'k>(&self, keys: impl Iterator<Item = &'k [u8]>) {
+        self.buffer.prefetch(keys);
+    }
+
     /// Appends the value of `key` to `value`, and says whether there is one. Unlike
     /// [`get`](Self::get), many threads can call it at once.
     ///

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::wiring::Draft;
 use super::{OutputPlan, Plan, SubTopology, Wiring, check_name, joins, names};
 use crate::TopologyError;
+use crate::store::Format;
 use crate::time::{Link, Writer};
 use crate::topology::graph::{GlobalUse, Graph, Node, NodeId, Role, StoreUse, TopicRef};
 
@@ -30,6 +31,7 @@ impl Plan {
         for nodes in &groups {
             let mut sub = build(graph, application_id, nodes, &mut outputs)?;
             joins::connect(graph, application_id, nodes, &mut sub);
+            note_reads_by_key(graph, application_id, nodes, &mut sub);
             sub_topologies.push(Arc::new(sub));
         }
         let mut links = Vec::new();
@@ -110,6 +112,30 @@ pub(super) fn clocks_upstream_of(graph: &Graph, node: NodeId) -> Vec<String> {
         }
     }
     clocks
+}
+
+/// A new key goes through a topic before it meets a store, so a store is mostly read by the keys of
+/// an input. This is only a hint: a wrong guess costs a little time.
+fn note_reads_by_key(graph: &Graph, application_id: &str, nodes: &[NodeId], sub: &mut SubTopology) {
+    for &id in nodes {
+        let node = &graph.nodes[id];
+        for store in node.role.stores() {
+            let (index, _) = graph.store_among(nodes, &store.name);
+            let plan = &sub.stores[index];
+            if matches!(plan.store.format, Format::Windows(_)) {
+                continue;
+            }
+            // A table's own topic only writes its rows.
+            let readers = node.borrowers.iter().chain(plan.own_topic.is_none().then_some(&id));
+            let topics: Vec<_> =
+                readers.flat_map(|&it| joins::topics_behind(graph, application_id, it)).collect();
+            for input in sub.inputs.iter_mut().filter(|it| topics.contains(&it.topic)) {
+                if !input.reads_by_key.contains(&index) {
+                    input.reads_by_key.push(index);
+                }
+            }
+        }
+    }
 }
 
 /// Every name must be legal, and every internal topic must have one owner.

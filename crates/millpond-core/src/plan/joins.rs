@@ -79,7 +79,7 @@ pub(super) fn check_waits(
     Ok(())
 }
 
-fn topics_behind(graph: &Graph, application_id: &str, node: NodeId) -> Vec<Arc<str>> {
+pub(super) fn topics_behind(graph: &Graph, application_id: &str, node: NodeId) -> Vec<Arc<str>> {
     let topics = graph.topics_upstream_of(node).into_iter();
     topics.map(|topic| names::topic(application_id, topic).into()).collect()
 }

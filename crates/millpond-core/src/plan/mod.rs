@@ -133,6 +133,8 @@ pub struct InputPlan {
     pub(crate) partners: Vec<Arc<str>>,
     /// The inputs of the tables that are loaded first, as indexes into the sub-topology's.
     pub(crate) waits_for: Vec<usize>,
+    /// The stores that its records are likely to read under their own keys.
+    pub(crate) reads_by_key: Vec<usize>,
     /// Whether it is one of the plan's links.
     pub(crate) is_link: bool,
     pub(crate) fixed_partitions: Option<i32>,

@@ -183,6 +183,7 @@ impl Wiring<'_> {
             partitioner: self.graph.partitioner_of(topic).cloned().unwrap_or_default(),
             partners: Vec::new(),
             waits_for: Vec::new(),
+            reads_by_key: Vec::new(),
             is_link: self.graph.is_link(topic),
             fixed_partitions,
             sources: Vec::new(),

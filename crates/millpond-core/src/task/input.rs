@@ -2,6 +2,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use millpond_batch::{Batch, BatchError, Record, Records};
+use millpond_state::{PREFETCH_KEYS, Store};
 
 use crate::time::{Committed, Frontier, Marks};
 
@@ -154,16 +155,25 @@ impl Input {
         Ok(())
     }
 
+    /// Tells `stores` of the keys to come, once for each run of records.
+    #[inline]
+    pub(super) fn announce_keys<'s>(&self, stores: impl Iterator<Item = &'s Store>) {
+        let Some(records) = &self.current else { return };
+        if self.records.is_multiple_of(PREFETCH_KEYS as u64) {
+            stores.for_each(|it| it.prefetch(records.keys_ahead().take(PREFETCH_KEYS).flatten()));
+        }
+    }
+
     /// Whether to look at where the next record's key is: the first ones, and then one now and then.
-    pub(super) fn take_sample(&mut self) -> bool {
-        self.records += 1;
-        self.records <= 128 || self.records.is_multiple_of(1024)
+    pub(super) fn is_sample(&self) -> bool {
+        self.records < 128 || self.records.is_multiple_of(1024)
     }
 
     /// Takes the record that [`prepare`](Self::prepare) made ready.
     #[inline]
     pub(super) fn read(&mut self) -> Result<Record<'_>, BatchError> {
         self.next_time = None;
+        self.records += 1;
         let record = self.current.as_mut().map_or(Ok(None), Records::read)?;
         let record = record.expect("a record was prepared");
         self.position = self.position.max(record.offset + 1);

@@ -111,7 +111,9 @@ fn process_next(cx: &mut Context<'_>, at: usize, input: &mut Input) -> Outcome {
     cx.epoch.counts.processed += 1;
     let (index, partitions) = (input.index, input.partitions);
     let plan = &cx.sub.inputs[index];
-    let is_sampled = !plan.partners.is_empty() && input.take_sample();
+    let is_sampled = !plan.partners.is_empty() && input.is_sample();
+    let shelves = plan.reads_by_key.iter().filter_map(|&store| cx.stores[store].as_ref());
+    input.announce_keys(shelves.map(|shelf| &shelf.bytes));
     let record = match input.read() {
         Ok(record) => record,
         Err(cause) => return Err(corrupt(cx, input, cause)),

@@ -86,9 +86,10 @@ impl Arena {
         self.entry(address).change
     }
 
-    /// Loads the start of an entry into the processor's cache.
+    /// Loads the start of an entry into the processor's cache, even if it straddles two lines.
     pub(super) fn touch(&self, address: Address) {
-        std::hint::black_box(self.chunks[address.chunk()][address.offset()]);
+        let entry = &self.chunks[address.chunk()][address.offset()..];
+        std::hint::black_box((entry[0], entry.get(48).copied()));
     }
 
     #[inline]

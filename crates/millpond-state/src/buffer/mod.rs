@@ -24,6 +24,12 @@ pub(crate) use self::pool::Pool;
 use crate::direction::Direction;
 use crate::{Change, TimeOf};
 
+/// How many keys [`Store::prefetch`](crate::Store::prefetch) heeds.
+pub const PREFETCH_KEYS: usize = 32;
+
+/// A smaller buffer is likely to be in the processor's cache already.
+const STAYS_CACHED_BYTES: usize = 512 << 10;
+
 /// The latest change to each of some keys.
 pub(crate) struct Buffer {
     hasher: RandomState,
@@ -166,7 +172,17 @@ impl Buffer {
         self.order.get_or_init(|| Order::new(&self.arena, self.len()))
     }
 
-    /// Loads into the processor's cache what inserting keys with these hashes will read.
+    /// Loads into the processor's cache what reading the first [`PREFETCH_KEYS`] keys will visit.
+    pub(crate) fn prefetch<'k>(&self, keys: impl Iterator<Item = &'k [u8]>) {
+        if self.bytes() < STAYS_CACHED_BYTES {
+            return;
+        }
+        let mut hashes = [0; PREFETCH_KEYS];
+        let count = hashes.iter_mut().zip(keys).map(|(hash, key)| *hash = self.hash(key)).count();
+        self.warm(&hashes[..count]);
+    }
+
+    /// Loads into the processor's cache what finding keys with these hashes will read.
     fn warm(&self, hashes: &[u64]) {
         if self.is_empty() {
             return;
