@@ -28,6 +28,7 @@ mod records;
 mod restore;
 mod source_tables;
 mod sources;
+mod steady;
 mod timers;
 mod topics;
 mod trimming;
