@@ -22,6 +22,7 @@ pub(crate) struct Timing {
     pub(crate) due_after: i64,
     pub(crate) lead: i64,
     pub(crate) keeps_for: Option<i64>,
+    pub(crate) close_time_offset: Option<i64>,
     /// What the user knows `keeps_for` as.
     pub(crate) retention_ms: Option<i64>,
 }
@@ -29,7 +30,15 @@ pub(crate) struct Timing {
 impl Timing {
     /// Rows are due at their time, and stay until they are deleted.
     pub(crate) fn new(clock: Clock, purpose: Purpose) -> Self {
-        Self { clock, purpose, due_after: 0, lead: 0, keeps_for: None, retention_ms: None }
+        Self {
+            clock,
+            purpose,
+            due_after: 0,
+            lead: 0,
+            keeps_for: None,
+            close_time_offset: None,
+            retention_ms: None,
+        }
     }
 
     /// Rows expire when they are `retention_ms` old, with no tombstone.
@@ -166,7 +175,7 @@ impl Wiring<'_> {
         timing: Timing,
         store: Option<usize>,
     ) -> usize {
-        let Timing { clock, purpose, due_after, lead, keeps_for, .. } = timing;
+        let Timing { clock, purpose, due_after, lead, keeps_for, close_time_offset, .. } = timing;
         let (name, fed_by) = (name.to_owned(), self.upstream_topics());
         let plan = TimelinePlan {
             name,
@@ -175,6 +184,7 @@ impl Wiring<'_> {
             due_after,
             lead,
             keeps_for,
+            close_time_offset,
             fed_by,
             store,
             alarm: None,

@@ -46,9 +46,8 @@ impl Draft {
             let message = format!("nothing hears the timers `{name}`; add `on_timer` for them");
             return Err(TopologyError::at(location, message));
         }
-        let clocks = timelines.iter().map(|timeline| timeline.name.as_str());
         let tables = stores.iter().filter(|it| it.own_topic.is_some()).map(|it| it.name.as_str());
-        let bytes = Clocks::max_bytes(clocks, links.values().map(|topic| &**topic), tables);
+        let bytes = Clocks::max_bytes(&timelines, links.values().map(|topic| &**topic), tables);
         if bytes > MAX_METADATA_BYTES {
             let message = format!(
                 "the {} clocks behind `{name}` can take {bytes} bytes, and an offset's metadata holds \

@@ -9,7 +9,7 @@ use millpond_state::{Change, MAX_KEY_BYTES, Result, Store, TimeOf};
 
 use super::queue::Queue;
 use super::ranked::{self, Rank};
-use super::windows::{Order, WindowFormat};
+use super::windows::{Kind, Order, WindowFormat};
 use super::{Scratch, versions};
 
 /// Leads the keys that are ordered by the user's key, in the formats that have two orders.
@@ -133,7 +133,14 @@ impl Format {
     #[inline]
     pub(super) fn read_record<'a>(self, record: &Record<'a>) -> Option<Write<'a>> {
         let write = Write::new(record.key?, record.value, record.timestamp);
-        Some(if let Self::Ranked(rank) = self { write.ranked(rank.of(record)) } else { write })
+        Some(match self {
+            Self::Ranked(rank) => write.ranked(rank.of(record)),
+            // Java logs a session with the time of the last record to arrive, and not with its end.
+            Self::Windows(WindowFormat { kind: Kind::Sessions, .. }) => {
+                Write { timestamp: self.time(write.key, write.timestamp, write.rank), ..write }
+            }
+            _ => write,
+        })
     }
 
     #[inline]

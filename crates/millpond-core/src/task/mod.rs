@@ -20,7 +20,7 @@ use crate::TaskError;
 use crate::epoch::Epoch;
 use crate::error::{Outcome, state_error};
 use crate::plan::{Layout, StorePlan, SubTopology};
-use crate::store::{Shelf, StoreSize, progress};
+use crate::store::{Shelf, StoreSize, inherit_clock, progress};
 use crate::time::{Clocks, Frontiers, OffsetMetadata};
 
 /// Names a task: one partition number of one sub-topology.
@@ -99,8 +99,14 @@ impl Task {
         let mut time = TaskTime::new(&sub, &inputs, clocks, wall_ms);
         time.mute_while_loading(&sub, &inputs);
         let mut shelves: Vec<_> = sub.stores.iter().map(|_| None).collect();
-        for (index, bytes) in stores {
+        for (index, mut bytes) in stores {
             let plan = &sub.stores[index];
+            if let Some(at) = plan.store.timeline.filter(|_| clocks.follow_java) {
+                let clock = (&sub.timelines[at], &mut time.timeline(at).reading);
+                let close_time = clocks.close_times.get(&plan.name).copied();
+                inherit_clock((&mut bytes, plan.store.format), clock, close_time, wall_ms)
+                    .map_err(state_error)?;
+            }
             let clock =
                 plan.store.timeline.map(|at| (&sub.timelines[at], &mut time.timeline(at).reading));
             let log = (

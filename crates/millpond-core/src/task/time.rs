@@ -169,6 +169,13 @@ impl TaskTime {
                 None => timeline.seal(plan, None),
             }
             clocks.readings.insert(plan.name.clone(), timeline.reading);
+            if let Some(offset) =
+                plan.close_time_offset.filter(|_| timeline.reading.done > 0 && plan.alarm.is_some())
+            {
+                clocks
+                    .close_times
+                    .insert(plan.name.clone(), timeline.reading.done.saturating_add(offset));
+            }
         }
         let written = sub.links.iter().zip(&self.written);
         clocks.written =

@@ -1,7 +1,7 @@
 //! What a task commits beside each offset.
 //!
-//! It is Java's format, in Base64: `02`, the partition's time, and a count of named numbers, of
-//! which we write none. Our clocks follow, where Java does not look, after a version byte.
+//! It is Java's format, in Base64: `02`, the partition's time, and a list of named numbers, which
+//! are close times. Our clocks follow, where Java does not look, after a version byte.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,7 +9,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Serialize};
 
-use super::UNKNOWN;
+use super::{TimelinePlan, UNKNOWN};
 use crate::sized::{self, read_fixed};
 
 /// The default of brokers' `offset.metadata.max.bytes`.
@@ -38,6 +38,12 @@ pub struct Clocks {
     pub(crate) written: BTreeMap<String, i64>,
     /// The source tables whose rows are in their own topics, and not all in a changelog.
     pub(crate) unlogged: BTreeSet<String>,
+    /// For each store with final results: every window that ends before this time has come out.
+    #[serde(skip)]
+    pub(crate) close_times: BTreeMap<String, i64>,
+    /// Whether Java may have run the task since these readings were taken.
+    #[serde(skip)]
+    pub(crate) follow_java: bool,
 }
 
 /// The durable part of one clock.
@@ -95,7 +101,9 @@ impl OffsetMetadata {
     /// Text in another format, such as the nothing that Kafka's tools commit, holds no clocks.
     pub fn decode(text: &str) -> Result<Self, MetadataError> {
         let bytes = STANDARD.decode(text).unwrap_or_default();
-        let Some((input_time, rest)) = split_java(&bytes) else { return Ok(Self::default()) };
+        let Some((input_time, close_times, rest)) = split_java(&bytes) else {
+            return Ok(Self::default());
+        };
         let clocks = match rest {
             [] => Clocks::default(),
             [VERSION, clocks @ ..] => {
@@ -104,13 +112,17 @@ impl OffsetMetadata {
             &[version, ..] if version > VERSION => return Err(MetadataError::Newer(version)),
             _ => return Err(MetadataError::Malformed),
         };
-        Ok(Self { input_time, clocks })
+        Ok(Self { input_time, clocks: Clocks { close_times, ..clocks } })
     }
 
     pub(crate) fn encode(input_time: i64, clocks: &Clocks) -> String {
         let mut bytes = [&[JAVA_VERSION][..], &input_time.to_be_bytes()].concat();
         if *clocks != Clocks::default() {
-            bytes.extend_from_slice(&0_i32.to_be_bytes());
+            bytes.extend_from_slice(&(clocks.close_times.len() as i32).to_be_bytes());
+            for (store, time) in &clocks.close_times {
+                bytes.extend_from_slice(&(store.len() as i32).to_be_bytes());
+                bytes.extend(store.bytes().chain(time.to_be_bytes()));
+            }
             bytes.push(VERSION);
             bytes = postcard::to_extend(clocks, bytes).expect("a vector takes any bytes");
         }
@@ -127,8 +139,18 @@ impl Default for OffsetMetadata {
 impl Clocks {
     /// The last that a task committed. An input that it did without for a while has older ones.
     pub fn newest<'a>(inputs: impl IntoIterator<Item = &'a OffsetMetadata>) -> Self {
-        let clocks = inputs.into_iter().map(|input| &input.clocks);
-        clocks.max_by_key(|clocks| clocks.sequence).cloned().unwrap_or_default()
+        let inputs = Vec::from_iter(inputs);
+        let clocks = inputs.iter().map(|input| &input.clocks);
+        let mut newest = clocks.max_by_key(|clocks| clocks.sequence).cloned().unwrap_or_default();
+        // Java commits only the inputs that moved, so the others can still have clocks of ours.
+        for java in inputs.iter().filter(|it| it.input_time != UNKNOWN && it.clocks.sequence == 0) {
+            newest.follow_java = true;
+            for (store, &time) in &java.clocks.close_times {
+                let latest = newest.close_times.entry(store.clone()).or_insert(time);
+                *latest = time.max(*latest);
+            }
+        }
+        newest
     }
 
     /// `None` if no clock was ever committed for this store and this changelog.
@@ -154,9 +176,9 @@ impl Clocks {
         self.unlogged.insert(store.to_owned());
     }
 
-    /// The most that clocks of these names, and times for these topics, can take as metadata.
+    /// The most that these clocks, and times for these topics, can take as metadata.
     pub(crate) fn max_bytes<'a>(
-        names: impl Iterator<Item = &'a str>,
+        clocks: &[TimelinePlan],
         topics: impl Iterator<Item = &'a str>,
         tables: impl Iterator<Item = &'a str>,
     ) -> usize {
@@ -175,10 +197,15 @@ impl Clocks {
             next_trim: Some((LONG, LONG)),
             serial: i32::MAX,
         };
-        let readings = names.map(|name| (name.to_owned(), longest)).collect();
+        let readings = clocks.iter().map(|clock| (clock.name.clone(), longest)).collect();
+        let closing =
+            clocks.iter().filter(|it| it.close_time_offset.is_some() && it.alarm.is_some());
+        let close_times = closing.map(|clock| (clock.name.clone(), LONG)).collect();
         let written = topics.map(|topic| (topic.to_owned(), LONG)).collect();
         let unlogged = tables.map(str::to_owned).collect();
-        OffsetMetadata::encode(LONG, &Self { sequence: LONG, readings, written, unlogged }).len()
+        let longest =
+            Self { sequence: LONG, readings, written, unlogged, close_times, follow_java: false };
+        OffsetMetadata::encode(LONG, &longest).len()
     }
 }
 
@@ -210,13 +237,15 @@ impl Default for Reading {
     }
 }
 
-/// The partition's time, and whatever follows Java's part.
-fn split_java(bytes: &[u8]) -> Option<(i64, &[u8])> {
+/// The partition's time, the close times, and whatever follows Java's part.
+fn split_java(bytes: &[u8]) -> Option<(i64, BTreeMap<String, i64>, &[u8])> {
     let [1 | JAVA_VERSION, rest @ ..] = bytes else { return None };
     let mut rest = rest;
     let time = i64::from_be_bytes(read_fixed(&mut rest)?);
+    let mut close_times = BTreeMap::new();
     for _ in 0..read_fixed(&mut rest).map_or(0, i32::from_be_bytes) {
-        let (_name, _number) = (sized::read(&mut rest)?, read_fixed::<8>(&mut rest)?);
+        let store = String::from_utf8_lossy(sized::read(&mut rest)?.unwrap_or_default());
+        close_times.insert(store.into_owned(), i64::from_be_bytes(read_fixed(&mut rest)?));
     }
-    Some((time, rest))
+    Some((time, close_times, rest))
 }

@@ -22,6 +22,8 @@ pub(crate) struct TimelinePlan {
     pub(crate) lead: i64,
     /// A row expires, with no tombstone needed, when the clock is further past it than this.
     pub(crate) keeps_for: Option<i64>,
+    /// For an aggregate's windows: what Java adds to [`Reading::done`] for its close time.
+    pub(crate) close_time_offset: Option<i64>,
     /// The topics whose records reach it.
     pub(crate) fed_by: Vec<Arc<str>>,
     /// An index into the sub-topology's stores.

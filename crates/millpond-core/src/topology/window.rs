@@ -116,10 +116,12 @@ impl Windows {
     pub(super) fn timing(&self) -> Timing {
         let retention = self.retention.unwrap_or(self.least_retention());
         match self.shape {
-            Shape::Hopping { size, .. } => closing(size + self.grace, retention, retention - 1),
+            Shape::Hopping { size, .. } => {
+                closing(size - 1, self.grace).retaining(retention, retention - 1)
+            }
             // Java counts retention from the latest start, which is one window behind the clock.
             Shape::Sliding { difference } => {
-                closing(difference + self.grace + 1, retention, retention + difference)
+                closing(difference, self.grace).retaining(retention, retention + difference)
             }
         }
     }
@@ -158,13 +160,14 @@ impl Sessions {
 
     pub(super) fn timing(&self) -> Timing {
         let retention = self.retention.unwrap_or(self.gap + self.grace);
-        closing(self.gap + self.grace + 1, retention, retention)
+        closing(0, self.gap + self.grace).retaining(retention, retention)
     }
 }
 
-fn closing(due_after: i64, retention: i64, keeps_for: i64) -> Timing {
-    Timing { due_after, ..Timing::new(Clock::Event, Purpose::Closing) }
-        .retaining(retention, keeps_for)
+/// A window's last millisecond is `reach` past its time, and it stays open for `wait` after that.
+fn closing(reach: i64, wait: i64) -> Timing {
+    let timing = Timing::new(Clock::Event, Purpose::Closing);
+    Timing { due_after: reach + wait + 1, close_time_offset: Some(reach), ..timing }
 }
 
 fn check_retention(given: Option<i64>, least: i64) -> Result<(), String> {

@@ -16,8 +16,16 @@ fn javas_metadata_gives_a_time_and_no_clocks() {
     let bare = OffsetMetadata::decode("AgAAAAAAAAPo").unwrap();
     assert_ne!(bare, OffsetMetadata::default());
     assert_eq!(bare.clocks, Clocks::default());
-    assert_eq!(decode(&[JAVA]).unwrap(), bare);
     assert_eq!(decode(&[&[1], &JAVA[1..9]]).unwrap(), bare);
+}
+
+#[test]
+fn one_input_that_java_committed_outweighs_our_older_clocks() {
+    // Sequence 1, and no clocks, topics or tables.
+    let ours = decode(&[&JAVA[..9], &[0; 4], &[1, 2, 0, 0, 0]]).unwrap();
+    let (java, reset) = (decode(&[JAVA]).unwrap(), OffsetMetadata::default());
+    assert_eq!(Clocks::newest([&ours, &reset]), ours.clocks);
+    assert_ne!(Clocks::newest([&ours, &java]), ours.clocks);
 }
 
 #[test]
