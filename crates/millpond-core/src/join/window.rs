@@ -106,6 +106,8 @@ impl<K: Clone + 'static, L: 'static, R: 'static, Out> WindowJoin<K, L, R, Out> {
         combine: impl Fn(Option<&Other>) -> Out,
     ) -> Outcome {
         cx.enter(self.step);
+        // As in Java, a record with a null key or value moves the clock too.
+        self.unmatched.iter().try_for_each(|unmatched| unmatched.observe(cx).map(drop))?;
         let store = &this.rows.bytes;
         let key_bytes = store.encode_key(cx, &*self.keys, &key)?;
         let (key_bytes, bytes) = match (key_bytes, this.rows.encode_value(cx, Some(value))?) {
@@ -120,7 +122,6 @@ impl<K: Clone + 'static, L: 'static, R: 'static, Out> WindowJoin<K, L, R, Out> {
         let slot = Slot::window(&key_bytes, time, store.next_serial(cx));
         let write = Write::new(&slot, Some(&bytes), time);
         store.check_size(cx, &write)?;
-        self.unmatched.iter().try_for_each(|unmatched| unmatched.observe(cx).map(drop))?;
 
         let is_matched =
             self.emit_matches(cx, (side, this.reach, other), (&key, &key_bytes), &combine)?;
