@@ -1,6 +1,7 @@
 import java.util.Locale;
 import java.util.Map;
 import org.apache.kafka.streams.kstream.CogroupedKStream;
+import org.apache.kafka.streams.kstream.KTable;
 import org.apache.kafka.streams.kstream.Suppressed;
 import org.apache.kafka.streams.kstream.Suppressed.BufferConfig;
 
@@ -12,7 +13,17 @@ final class AggregationCases {
     all.put(
         "cogroup",
         () -> cogroup(cases).aggregate(() -> "", Cases.rows("lists")).toStream().to("out"));
-    all.put("suppress", () -> suppress(cases));
+    all.put(
+        "suppress",
+        () ->
+            suppress(
+                cases, cases.left().groupByKey().reduce(Cases::concatenate, Cases.rows("lists"))));
+    all.put(
+        "suppress-after-aggregate",
+        () ->
+            suppress(
+                cases,
+                cases.left().groupByKey().aggregate(() -> "", Cases::append, Cases.rows("lists"))));
   }
 
   static CogroupedKStream<String, String> cogroup(Cases cases) {
@@ -41,11 +52,8 @@ final class AggregationCases {
     Cases.emitCounts(groups.count(Cases.store("counts")), "out");
   }
 
-  private static void suppress(Cases cases) {
-    cases
-        .left()
-        .groupByKey()
-        .aggregate(() -> "", Cases::append, Cases.rows("lists"))
+  private static void suppress(Cases cases, KTable<String, String> table) {
+    table
         .suppress(
             Suppressed.<String>untilTimeLimit(cases.spans().size(), BufferConfig.unbounded())
                 .withName("waiting"))

@@ -9,6 +9,7 @@ import org.apache.kafka.streams.kstream.Materialized;
 import org.apache.kafka.streams.kstream.Produced;
 import org.apache.kafka.streams.processor.StateStore;
 import org.apache.kafka.streams.state.KeyValueStore;
+import org.apache.kafka.streams.state.Stores;
 
 /** What a case is built with. Each family of cases has a twin under {@code src/cases}. */
 record Cases(StreamsBuilder builder, Spans spans, boolean inMemory) {
@@ -18,6 +19,8 @@ record Cases(StreamsBuilder builder, Spans spans, boolean inMemory) {
     AggregationCases.addTo(all, this);
     WindowCases.addTo(all, this);
     ProcessorCases.addTo(all, this);
+    TableCases.addTo(all, this);
+    JoinCases.addTo(all, this);
     if (!all.containsKey(name)) {
       throw new IllegalArgumentException("there is no case " + name);
     }
@@ -30,6 +33,16 @@ record Cases(StreamsBuilder builder, Spans spans, boolean inMemory) {
 
   KStream<String, String> right() {
     return builder.stream("right");
+  }
+
+  KTable<String, String> table(String topic) {
+    return builder.table(topic, rows(topic + "-rows"));
+  }
+
+  KTable<String, String> versionedTable(String topic) {
+    var history = spans.size().plus(spans.grace());
+    var store = Stores.persistentVersionedKeyValueStore(topic + "-rows", history);
+    return builder.table(topic, Materialized.<String, String>as(store));
   }
 
   static <V, S extends StateStore> Materialized<String, V, S> store(String name) {

@@ -1,9 +1,7 @@
-import java.io.BufferedReader;
-import java.io.IOException;
-import java.io.InputStreamReader;
-import java.nio.charset.StandardCharsets;
 import java.time.Duration;
+import java.util.ArrayList;
 import java.util.HexFormat;
+import java.util.List;
 import java.util.Objects;
 import java.util.Properties;
 import org.apache.kafka.common.serialization.ByteArrayDeserializer;
@@ -13,11 +11,11 @@ import org.apache.kafka.streams.StreamsBuilder;
 import org.apache.kafka.streams.StreamsConfig;
 import org.apache.kafka.streams.TopologyConfig;
 import org.apache.kafka.streams.TopologyTestDriver;
+import org.apache.kafka.streams.errors.StreamsException;
 import org.apache.kafka.streams.state.BuiltInDslStoreSuppliers.InMemoryDslStoreSuppliers;
 
 /**
- * Runs cases in Java's test driver. It reads these requests, and ends each reply with an empty
- * line.
+ * Runs cases in Java's test driver.
  *
  * <pre>
  * open OnDisk|InMemory CASE size N step N grace N
@@ -25,7 +23,7 @@ import org.apache.kafka.streams.state.BuiltInDslStoreSuppliers.InMemoryDslStoreS
  * close
  * </pre>
  */
-final class Oracle {
+final class Oracle implements Requests {
   private static final String APPLICATION = "test";
 
   /** Stands for the wall clock, which a real producer would put on the record. */
@@ -33,30 +31,26 @@ final class Oracle {
 
   private TopologyTestDriver driver;
 
-  public static void main(String[] arguments) throws IOException {
-    var oracle = new Oracle();
-    var requests = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
-    for (String line = requests.readLine(); line != null; line = requests.readLine()) {
-      System.out.println(oracle.answer(line.split(" ")));
-    }
+  public static void main(String[] arguments) throws Exception {
+    // A failure is part of the answer.
+    System.setProperty("org.slf4j.simpleLogger.defaultLogLevel", "off");
+    new Oracle().serve();
   }
 
-  private String answer(String[] words) {
+  @Override
+  public List<String> answer(String[] words) {
     switch (words[0]) {
       case "open" -> {
         var spans = new Spans(millis(words[4]), millis(words[6]), millis(words[8]));
         open(words[2], spans, words[1].equals("InMemory"));
       }
       case "send" -> {
-        driver
-            .createInputTopic(words[1], new StringSerializer(), new StringSerializer())
-            .pipeInput(orNull(words[2]), orNull(words[3]), Long.parseLong(words[4]));
-        return written();
+        return send(words[1], words[2], words[3], Long.parseLong(words[4]));
       }
       case "close" -> driver.close();
       default -> throw new IllegalArgumentException("there is no request " + words[0]);
     }
-    return "";
+    return List.of();
   }
 
   private void open(String name, Spans spans, boolean inMemory) {
@@ -77,18 +71,29 @@ final class Oracle {
     driver = new TopologyTestDriver(builder.build(), settings);
   }
 
-  private String written() {
-    var lines = new StringBuilder();
+  /** A record that stops Java gives one on the topic "stopped", with the cause as its value. */
+  private List<String> send(String topic, String key, String value, long timestamp) {
+    var input = driver.createInputTopic(topic, new StringSerializer(), new StringSerializer());
+    try {
+      input.pipeInput(Requests.orNull(key), Requests.orNull(value), timestamp);
+    } catch (StreamsException failure) {
+      String cause = failure.getCause().getClass().getSimpleName();
+      return List.of("stopped null '" + cause + "' " + timestamp);
+    }
+    return written();
+  }
+
+  private List<String> written() {
+    var lines = new ArrayList<String>();
     var bytes = new ByteArrayDeserializer();
     for (String topic : driver.producedTopicNames()) {
       String name = topic.replaceFirst("^" + APPLICATION + "-", "");
       for (var record : driver.createOutputTopic(topic, bytes, bytes).readRecordsToList()) {
-        lines.append(String.join(" ", name, field(record.key()), field(record.value())));
-        lines.append(' ').append(Objects.requireNonNullElse(record.timestamp(), UNSTAMPED));
-        lines.append('\n');
+        long timestamp = Objects.requireNonNullElse(record.timestamp(), UNSTAMPED);
+        lines.add(name + " " + field(record.key()) + " " + field(record.value()) + " " + timestamp);
       }
     }
-    return lines.toString();
+    return lines;
   }
 
   private static String field(byte[] bytes) {
@@ -96,10 +101,6 @@ final class Oracle {
       return "null";
     }
     return bytes.length == 0 ? "''" : HexFormat.of().formatHex(bytes);
-  }
-
-  private static String orNull(String word) {
-    return word.equals("null") ? null : word;
   }
 
   private static Duration millis(String word) {

@@ -17,7 +17,7 @@ pub struct Answer {
     pub(crate) state: Vec<Record>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Record {
     /// Without the application id.
     pub(crate) topic: String,

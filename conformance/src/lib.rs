@@ -9,6 +9,7 @@ mod driver;
 mod excuses;
 mod java;
 mod oracle;
+mod restrictions;
 mod transcript;
 mod trial;
 

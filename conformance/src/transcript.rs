@@ -43,7 +43,9 @@ impl Transcript {
     /// Whether the answers are the same, but for a listed difference that the case excuses.
     pub fn agrees(&self) -> bool {
         let mut answers = [self.java.clone(), self.millpond.clone()];
-        answers.iter_mut().for_each(|answer| (self.trial.case.excuse)(&self.trial, answer));
+        for excuse in self.trial.case.excuses {
+            answers.iter_mut().for_each(|answer| excuse(&self.trial, answer));
+        }
         answers[0] == answers[1]
     }
 

@@ -70,9 +70,7 @@ impl Trial {
                 timestamp: (now - delay).max(0),
             }
         });
-        let mut trial = Self { case, spans, input: records.collect() };
-        (case.restrict)(&mut trial);
-        trial
+        Self { case, spans, input: records.collect() }.restricted()
     }
 
     /// The name of its case.
@@ -80,19 +78,23 @@ impl Trial {
         self.case.name
     }
 
-    /// The same, with at most so many records.
+    /// The same, with only its first records.
     #[must_use]
     pub fn cut_to(mut self, records: usize) -> Self {
         self.input.truncate(records);
-        self
+        self.restricted()
     }
 
     /// Leaves out every record that `fails` does not need.
     pub fn shrink(mut self, mut fails: impl FnMut(&Self) -> Result<bool>) -> Result<Self> {
-        for index in (0..self.input.len()).rev() {
-            let record = self.input.remove(index);
-            if !fails(&self)? {
-                self.input.insert(index, record);
+        let mut index = self.input.len();
+        while let Some(previous) = index.min(self.input.len()).checked_sub(1) {
+            index = previous;
+            let mut smaller = self.clone();
+            smaller.input.remove(index);
+            let smaller = smaller.restricted();
+            if smaller.input.len() < self.input.len() && fails(&smaller)? {
+                self = smaller;
             }
         }
         Ok(self)
@@ -100,8 +102,7 @@ impl Trial {
 
     /// The line that starts it in a transcript.
     pub(crate) fn heading(&self) -> String {
-        let Spans { size, step, grace } = self.spans;
-        let [size, step, grace] = [size, step, grace].map(|span| span.as_millis());
+        let [size, step, grace] = self.spans.in_millis();
         format!("{} size {size} step {step} grace {grace}", self.case.name)
     }
 
@@ -112,6 +113,24 @@ impl Trial {
         let [size, step, grace] = [size, step, grace].map(|span| span.parse().map(millis));
         let spans = Spans { size: size?, step: step?, grace: grace? };
         Ok(Self { case: Case::named(name)?, spans, input: Vec::new() })
+    }
+
+    fn restricted(mut self) -> Self {
+        (self.case.restrict)(&mut self);
+        self
+    }
+}
+
+impl Spans {
+    pub(crate) fn in_millis(self) -> [i64; 3] {
+        [self.size, self.step, self.grace].map(|span| span.as_millis() as i64)
+    }
+}
+
+impl Input {
+    /// Whether it has both a key and a value.
+    pub(crate) fn is_whole(&self) -> bool {
+        self.key.is_some() && self.value.is_some()
     }
 }
 

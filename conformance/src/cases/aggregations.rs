@@ -24,10 +24,15 @@ pub(super) const CASES: &[Case] = &[
         emit(&both.aggregate("lists"), "out");
     }),
     Case::unary("suppress", |topology, spans| {
+        let lists = topology.stream(LEFT).group_by_key().reduce("lists", concatenate);
+        emit(&lists.suppress("waiting-store", spans.size), "out");
+    })
+    .excusing(&[excuses::buffer_timestamps]),
+    Case::unary("suppress-after-aggregate", |topology, spans| {
         let lists = topology.stream(LEFT).group_by_key().aggregate("lists", String::new, append);
         emit(&lists.suppress("waiting-store", spans.size), "out");
     })
-    .excusing(excuses::buffer_entries),
+    .differing(),
 ];
 
 pub(super) fn append_capitals(list: &mut String, value: Text) {

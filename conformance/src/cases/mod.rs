@@ -1,24 +1,35 @@
 //! The topologies. Each file has a twin under `java/`, with the same cases in the same order.
 
 mod aggregations;
+mod joins;
 mod processors;
 mod stateless;
+mod tables;
 mod windows;
 
 use anyhow::{Context, Result};
 use millpond::prelude::*;
 
+use crate::Trial;
+use crate::excuses::Excuse;
 use crate::trial::Spans;
-use crate::{Answer, Trial};
 
 /// A key or a value, which may be null.
 type Text = Option<String>;
 
+type Rows = Table<Text, String>;
+
 const LEFT: Topic<Text, Text> = Topic::new("left");
 const RIGHT: Topic<Text, Text> = Topic::new("right");
 
-const ALL: [&[Case]; 4] =
-    [stateless::CASES, aggregations::CASES, windows::CASES, processors::CASES];
+const ALL: [&[Case]; 6] = [
+    stateless::CASES,
+    aggregations::CASES,
+    windows::CASES,
+    processors::CASES,
+    tables::CASES,
+    joins::CASES,
+];
 
 /// A topology that Java has too, under the same name.
 #[derive(Debug)]
@@ -27,10 +38,9 @@ pub struct Case {
     pub name: &'static str,
     pub(crate) topics: &'static [&'static str],
     pub(crate) build: fn(&Topology, Spans),
-    /// Keeps generated input clear of a listed difference.
+    /// One of the [`restrictions`](crate::restrictions).
     pub(crate) restrict: fn(&mut Trial),
-    /// Blanks what a listed difference affects, and nothing else.
-    pub(crate) excuse: fn(&Trial, &mut Answer),
+    pub(crate) excuses: &'static [Excuse],
     /// Whether it exists only to show a difference.
     differs: bool,
 }
@@ -48,7 +58,7 @@ impl Case {
 
     /// One that reads [`LEFT`].
     const fn unary(name: &'static str, build: fn(&Topology, Spans)) -> Self {
-        Self { name, topics: &["left"], build, restrict: |_| {}, excuse: |_, _| {}, differs: false }
+        Self { name, topics: &["left"], build, restrict: |_| {}, excuses: &[], differs: false }
     }
 
     /// One that reads [`LEFT`] and [`RIGHT`].
@@ -60,13 +70,22 @@ impl Case {
         Self { restrict, ..self }
     }
 
-    const fn excusing(self, excuse: fn(&Trial, &mut Answer)) -> Self {
-        Self { excuse, ..self }
+    const fn excusing(self, excuses: &'static [Excuse]) -> Self {
+        Self { excuses, ..self }
     }
 
     const fn differing(self) -> Self {
         Self { differs: true, ..self }
     }
+}
+
+fn table(topology: &Topology, topic: &'static str) -> Rows {
+    topology.table(Topic::new(topic), format!("{topic}-rows"))
+}
+
+fn versioned_table(topology: &Topology, topic: &'static str, spans: Spans) -> Rows {
+    let store = Store::named(format!("{topic}-rows")).versioned(spans.size + spans.grace);
+    topology.table(Topic::new(topic), store)
 }
 
 /// As Java prints it.

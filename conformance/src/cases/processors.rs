@@ -23,14 +23,14 @@ pub(super) const CASES: &[Case] = &[
     Case::unary("window-store", |topology, spans| {
         remember(topology, spans, Store::new("rows").windows(retention(spans)));
     })
-    .excusing(excuses::expired_writes),
+    .excusing(&[excuses::expired_writes]),
     Case::unary("window-store-with-duplicates", |topology, spans| {
         remember(topology, spans, Store::new("rows").windows_with_duplicates(retention(spans)));
     })
-    .excusing(excuses::expired_duplicates),
+    .excusing(&[excuses::expired_writes, excuses::gaps_in_serial_numbers]),
     Case::unary("session-store", |topology, spans| {
         let rows = Store::<String, String>::new("rows").sessions(retention(spans));
-        let step = spans.step.as_millis() as i64;
+        let [_, step, _] = spans.in_millis();
         let results = keyed(topology).process_values("rows", rows, move |key, value, rows, out| {
             let time = out.timestamp();
             rows.put(key, time, time + step, &show(&value).to_owned())?;
@@ -38,7 +38,7 @@ pub(super) const CASES: &[Case] = &[
         });
         results.to("out");
     })
-    .excusing(excuses::expired_writes),
+    .excusing(&[excuses::expired_writes]),
     Case::unary("punctuation", |topology, spans| punctuate(topology.stream(LEFT), spans)),
     Case::unary("punctuation-after-filter", |topology, spans| {
         punctuate(topology.stream(LEFT).filter(|key, _| key.is_some()), spans);
@@ -63,7 +63,7 @@ fn retention(spans: Spans) -> Duration {
 }
 
 fn remember(topology: &Topology, spans: Spans, rows: WindowStore<String, String>) {
-    let size = spans.size.as_millis() as i64;
+    let [size, ..] = spans.in_millis();
     let results = keyed(topology).process_values("rows", rows, move |key, value, rows, out| {
         let time = out.timestamp();
         rows.put(key, time, &show(&value).to_owned())?;

@@ -1,7 +1,7 @@
 //! Steps that keep nothing.
 
 use super::{Case, LEFT, RIGHT, Text, initial, show};
-use crate::excuses;
+use crate::restrictions;
 
 pub(super) const CASES: &[Case] = &[
     Case::unary("record-steps", |topology, _| {
@@ -22,5 +22,5 @@ pub(super) const CASES: &[Case] = &[
         split.rest().to("rest");
     }),
     Case::unary("repartition", |topology, _| topology.stream(LEFT).repartition("moved").to("out"))
-        .restricted(excuses::no_null_keys),
+        .restricted(restrictions::no_null_keys),
 ];

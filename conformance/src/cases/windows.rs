@@ -5,30 +5,30 @@ use millpond::{Cogrouped, Windows};
 
 use super::aggregations::append_capitals;
 use super::{Case, LEFT, RIGHT, Text, append, concatenate, emit};
-use crate::excuses;
 use crate::trial::Spans;
+use crate::{excuses, restrictions};
 
 pub(super) const CASES: &[Case] = &[
     Case::unary("tumbling", |topology, spans| updates(topology, tumbling(spans))),
     Case::unary("hopping", |topology, spans| updates(topology, hopping(spans))),
     Case::unary("sliding", |topology, spans| updates(topology, sliding(spans)))
-        .restricted(excuses::nothing_follows_a_partly_late_record)
-        .excusing(excuses::repeated_updates),
+        .restricted(restrictions::nothing_follows_a_partly_late_record)
+        .excusing(&[excuses::repeated_updates]),
     Case::unary("sessions", |topology, spans| {
         let groups = topology.stream(LEFT).group_by_key();
         emit(&groups.clone().sessions(sessions(spans)).count("counts"), "counted");
         emit(&groups.sessions(sessions(spans)).reduce("reductions", concatenate), "reduced");
         emit(&session_lists(topology, spans), "out");
     })
-    .excusing(excuses::session_timestamps),
+    .excusing(&[excuses::session_timestamps]),
     Case::unary("hopping-on-close", |topology, spans| finals(topology, hopping(spans))),
     Case::unary("hopping-suppressed", |topology, spans| finals(topology, hopping(spans))),
     Case::unary("sliding-on-close", |topology, spans| finals(topology, sliding(spans)))
-        .restricted(excuses::nothing_follows_a_partly_late_record),
+        .restricted(restrictions::nothing_follows_a_partly_late_record),
     Case::unary("sessions-on-close", |topology, spans| {
         session_lists(topology, spans).final_results().to("out");
     })
-    .excusing(excuses::order_of_final_sessions),
+    .excusing(&[excuses::session_timestamps, excuses::order_of_final_sessions]),
     Case::unary("tumbling-on-close-default-retention", |topology, spans| {
         finals(topology, tumbling(spans))
     })
@@ -51,17 +51,17 @@ pub(super) const CASES: &[Case] = &[
     Case::binary("hopping-cogroup", |topology, spans| {
         emit(&cogroup(topology).window(hopping(spans)).aggregate("lists"), "out");
     })
-    .restricted(excuses::nothing_late),
+    .restricted(restrictions::nothing_late),
     Case::binary("sliding-cogroup", |topology, spans| {
         emit(&cogroup(topology).window(sliding(spans)).aggregate("lists"), "out");
     })
-    .restricted(excuses::nothing_late)
-    .excusing(excuses::repeated_updates),
+    .restricted(restrictions::nothing_late)
+    .excusing(&[excuses::repeated_updates]),
     Case::binary("sessions-cogroup", |topology, spans| {
         emit(&cogroup(topology).sessions(sessions(spans)).aggregate("lists", merge), "out");
     })
-    .restricted(excuses::nothing_late)
-    .excusing(excuses::session_timestamps),
+    .restricted(restrictions::nothing_late)
+    .excusing(&[excuses::session_timestamps]),
 ];
 
 fn tumbling(spans: Spans) -> Windows {
