@@ -16,6 +16,7 @@ use tokio::time::sleep;
 
 use crate::machine::{Host, Machine};
 use crate::workloads::Workload;
+use crate::workloads::lookups::STALE;
 use crate::workloads::time::time_of;
 use crate::world::World;
 
@@ -27,6 +28,8 @@ pub(crate) struct Feeder {
 
 impl Feeder {
     pub(crate) fn new(world: &Arc<World>) -> Self {
+        let sides = world.shape.workloads.iter().filter_map(|workload| workload.side());
+        sides.filter(|side| side.is_preloaded).for_each(|side| preload(world, side.topic));
         Self { world: Arc::clone(world), last_id: AtomicI64::new(0) }
     }
 
@@ -36,7 +39,7 @@ impl Feeder {
         loop {
             let count = if random.one_in(40) { 60 } else { random.within(1..=4) };
             let workload = random.pick(&self.world.shape.workloads);
-            self.append(workload, (0..count).map(|_| self.any_key()));
+            self.append(workload, self.any_input(workload), (0..count).map(|_| self.any_key()));
             sleep(random.millis(1..=250)).await;
         }
     }
@@ -44,7 +47,7 @@ impl Feeder {
     /// Makes the output show every row of the running stores.
     pub(crate) fn touch_every_key(&self) {
         for &workload in &self.world.shape.workloads {
-            self.append(workload, 0..self.world.shape.keys);
+            self.append(workload, workload.input(), 0..self.world.shape.keys);
         }
     }
 
@@ -69,7 +72,7 @@ impl Feeder {
             ));
             let workload = random.pick(&shape.workloads);
             may_commit &= !workload.is_timed();
-            let topic = workload.input();
+            let topic = self.any_input(workload);
             (
                 TopicPartition::new(topic, partition_for_key(&key, shape.partitions)),
                 vec![batch.finish()],
@@ -83,14 +86,22 @@ impl Feeder {
         }
     }
 
-    fn append(&self, workload: &dyn Workload, keys: impl Iterator<Item = usize>) {
-        let topic = workload.input();
+    fn append(&self, workload: &dyn Workload, topic: &str, keys: impl Iterator<Item = usize>) {
         let record = |key| {
             let id = self.next_id();
             let record = NewRecord::new(Some(&key_bytes(key)), Some(&id.to_be_bytes()));
-            if workload.is_timed() { record.timestamp(time_of(topic, id)) } else { record }
+            if workload.is_timed() {
+                record.timestamp(time_of(workload.input(), id))
+            } else {
+                record
+            }
         };
         self.world.cluster.append_all(topic, keys.map(record));
+    }
+
+    fn any_input(&self, workload: &dyn Workload) -> &'static str {
+        let side = workload.side().filter(|_| self.world.random.one_in(2));
+        side.map_or(workload.input(), |side| side.topic)
     }
 
     fn any_key(&self) -> usize {
@@ -112,6 +123,16 @@ pub(crate) fn bystander(world: &Arc<World>) -> Client {
     };
     let host = Host::on(world, &Machine::new(world.machines.len()));
     Client::new(config, Arc::clone(host.platform()))
+}
+
+fn preload(world: &World, topic: &str) {
+    for row in [STALE, STALE + 1] {
+        let record = |key| NewRecord::new(Some(&key_bytes(key)), Some(&row.to_be_bytes()));
+        let later = world.wall_clock_ms() + 1_800_000;
+        world
+            .cluster
+            .append_all(topic, (0..world.shape.keys).map(|it| record(it).timestamp(later)));
+    }
 }
 
 fn key_bytes(key: usize) -> Vec<u8> {

@@ -108,6 +108,8 @@ async fn storm(world: Arc<World>, feeder: Arc<Feeder>) {
 async fn aftermath(world: &Arc<World>, feeder: &Feeder) -> Verdict {
     world.trace.note("the faults are over");
     settling::comes_to_rest(world).await?;
+    // The next records would cover up a row that is wrong.
+    check::final_rows::are_the_models(world, false)?;
     world.is_calm.store(true, Relaxed);
     // A wall clock that is days behind would keep timers waiting.
     for machine in &world.machines {

@@ -48,7 +48,7 @@ impl Shape {
         // The plain ones show a slip in a commit most sharply.
         let choice = if random.one_in(4) { &workloads[..workloads::PLAIN] } else { &workloads };
         let certain = random.pick(choice).input();
-        workloads.retain(|workload| workload.input() == certain || random.one_in(24));
+        workloads.retain(|workload| workload.input() == certain || random.one_in(48));
         let odds = random.pick(&[2, 4, 8]);
         let mut faults = Fault::ALL.to_vec();
         faults.retain(|fault| random.one_in(odds * fault.rarity()));

@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use millpond_broker::{Cluster, Record};
+use millpond_core::plan::Plan;
 use parking_lot::Mutex;
 
 use crate::faults::Fault;
@@ -14,12 +15,14 @@ use crate::scheduler::{Owner, Scheduler};
 use crate::shape::{APPLICATION, Shape};
 use crate::trace::Trace;
 use crate::traps::Traps;
+use crate::workloads::{Input, Workload};
 
 /// What the cluster's wall clock reads at first.
 const START_MS: i64 = 1_767_225_600_000;
 
 pub(crate) struct World {
     pub(crate) shape: Shape,
+    pub(crate) plan: Plan,
     /// How many tasks have stores.
     pub(crate) stateful_tasks: usize,
     pub(crate) random: Random,
@@ -46,7 +49,10 @@ impl World {
         let builder = Cluster::builder().nodes(shape.nodes);
         let cluster = builder.transaction_version(shape.transaction_version).build();
         for workload in &shape.workloads {
-            cluster.create_topic(workload.input(), shape.partitions);
+            for input in [workload.input()].into_iter().chain(workload.side().map(|it| it.topic)) {
+                let policy = if workload.compacted() == Some(input) { "compact" } else { "delete" };
+                cluster.create_topic_with(input, shape.partitions, &[("cleanup.policy", policy)]);
+            }
             for output in workload.outputs() {
                 cluster.create_topic(output, shape.partitions);
             }
@@ -65,6 +71,7 @@ impl World {
             has_lost_records: AtomicBool::new(false),
             violation: OnceLock::new(),
             archive: Mutex::default(),
+            plan,
             shape,
             random,
             scheduler,
@@ -99,11 +106,19 @@ impl World {
         topics.filter(|it| it.starts_with(APPLICATION) && it.ends_with(kind)).collect()
     }
 
-    /// Every partition that the application reads.
+    /// Every partition that the application's tasks read.
     pub(crate) fn read_partitions(&self) -> Vec<(String, i32)> {
-        let inputs = self.shape.workloads.iter().map(|workload| workload.input().to_owned());
-        let topics = inputs.chain(self.internal_topics("repartition"));
+        let existing = self.cluster.topics();
+        let topics = self.plan.inputs().map(|input| input.topic.to_string());
+        let topics = topics.filter(|topic| existing.contains_key(topic));
         topics.flat_map(|it| (0..self.shape.partitions).map(move |at| (it.clone(), at))).collect()
+    }
+
+    /// All that a workload was given, in each partition's order.
+    pub(crate) fn input_of(&self, workload: &dyn Workload) -> Vec<Input> {
+        let side = workload.side().map(|side| self.history(side.topic)).unwrap_or_default();
+        let side = side.iter().map(|record| Input::read(record, true));
+        self.history(workload.input()).iter().map(|it| Input::read(it, false)).chain(side).collect()
     }
 
     /// Every record that was ever committed to a topic, even if it is gone.

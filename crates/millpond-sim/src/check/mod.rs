@@ -2,6 +2,7 @@
 
 pub(crate) mod disk;
 pub(crate) mod exits;
+pub(crate) mod final_rows;
 mod offsets;
 mod order;
 mod purge;
@@ -13,7 +14,6 @@ use std::sync::Arc;
 
 use millpond_broker::{Action, ApiKey};
 
-use crate::workloads::Input;
 use crate::world::World;
 
 pub(crate) type Verdict = Result<(), String>;
@@ -42,8 +42,8 @@ pub(crate) fn install(world: &Arc<World>) {
 
 /// Checks outputs and changelogs, once all input has been processed.
 pub(crate) fn against_the_model(world: &World) -> Verdict {
-    for workload in &world.shape.workloads {
-        let input: Vec<_> = world.history(workload.input()).iter().map(Input::read).collect();
+    for &workload in &world.shape.workloads {
+        let input = world.input_of(workload);
         for expected in workload.model(&input, world.shape.partitions) {
             let records = world.history(&expected.topic);
             world.trace.absorb(records.iter().map(|it| (it.offset, &it.value)).collect::<Vec<_>>());
@@ -55,5 +55,5 @@ pub(crate) fn against_the_model(world: &World) -> Verdict {
             order::is_kept(&input, &expected, &records)?;
         }
     }
-    Ok(())
+    final_rows::are_the_models(world, true)
 }

@@ -113,7 +113,7 @@ fn is_balanced(world: &World) -> Verdict {
         return Err("no instance runs".to_owned());
     }
     let all_workers: usize = running.iter().map(|&(index, _)| shape.workers[index]).sum();
-    let all_tasks = world.read_partitions().len();
+    let all_tasks = world.plan.sub_topologies.len() * shape.partitions as usize;
     let (fewest, most) = (all_tasks / all_workers, all_tasks.div_ceil(all_workers));
     let (mut active, mut standbys) = (BTreeSet::new(), 0);
     for (index, process) in &running {

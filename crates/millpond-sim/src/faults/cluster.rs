@@ -72,7 +72,12 @@ impl Strike<'_> {
     }
 
     pub(super) fn compact(&self) -> Option<()> {
-        let topic = self.world.random.try_pick(&self.world.internal_topics("changelog"))?;
+        // Any other table needs the rows at its committed offset, which compaction may take.
+        let workloads = self.world.shape.workloads.iter();
+        let lookups = workloads.filter(|it| it.side().is_some_and(|side| side.is_preloaded));
+        let mut topics = self.world.internal_topics("changelog");
+        topics.extend(lookups.filter_map(|workload| workload.compacted()).map(str::to_owned));
+        let topic = self.world.random.try_pick(&topics)?;
         let light = Compaction::default();
         let thorough = light.remove_markers().drop_empty_batches();
         self.world.archive(&topic);

@@ -72,7 +72,7 @@ faults! {
     ExpiredProducers,
     /// Producer epochs are about to overflow.
     EpochOverflow,
-    /// Changelogs are compacted.
+    /// A changelog is compacted, or the topic of a table that is loaded first.
     Compaction,
     /// An instance is killed, and restarted on an empty disk.
     WipedDisk,

@@ -2,4 +2,5 @@ mod fencing;
 mod recovery;
 mod seeds;
 mod stage;
+mod tables;
 mod time;

@@ -6,8 +6,11 @@ mod copy;
 mod count;
 mod dedup;
 mod expiry;
+pub(crate) mod lookups;
 mod number;
+mod pairs;
 mod suppress;
+mod tables;
 pub(crate) mod time;
 mod timers;
 mod windows;
@@ -36,6 +39,15 @@ pub(crate) const ALL: &[&dyn Workload] = &[
     &suppress::Suppress,
     &timers::Remind(Clock::Event),
     &timers::Remind(Clock::Wall),
+    &lookups::Lookup::Logged,
+    &lookups::Lookup::FromOwnTopic,
+    &lookups::Lookup::Repartitioned,
+    &lookups::Lookup::Global,
+    &pairs::Pairs::Split,
+    &pairs::Pairs::TwoTopics,
+    &tables::Tables::OuterJoin,
+    &tables::Tables::ForeignKey,
+    &tables::Tables::Regrouped,
 ];
 
 pub(crate) const PLAIN: usize = 3;
@@ -43,12 +55,27 @@ pub(crate) const PLAIN: usize = 3;
 pub(crate) trait Workload: Debug + Sync {
     fn input(&self) -> &'static str;
 
+    /// The other input of a join.
+    fn side(&self) -> Option<Side> {
+        None
+    }
+
+    /// The input that has `cleanup.policy=compact`. A table of a topic has a store of that name.
+    fn compacted(&self) -> Option<&'static str> {
+        None
+    }
+
     fn outputs(&self) -> &'static [&'static str];
 
     fn build(&self, topology: &Topology);
 
     /// What its outputs and changelogs must hold after `input`, which is in each partition's order.
     fn model(&self, input: &[Input], partitions: i32) -> Vec<Expected>;
+
+    /// What an output must hold at rest, where its updates depend on the interleaving.
+    fn final_rows(&self, _: &[Input]) -> Option<FinalRows> {
+        None
+    }
 
     /// Whether its input is stamped by [`time::time_of`], and not by the wall clock.
     fn is_timed(&self) -> bool {
@@ -66,7 +93,15 @@ pub(crate) trait Workload: Debug + Sync {
     }
 }
 
+#[derive(Clone, Copy)]
+pub(crate) struct Side {
+    pub(crate) topic: &'static str,
+    /// Whether each key has rows before the start, as [`lookups`] describes.
+    pub(crate) is_preloaded: bool,
+}
+
 pub(crate) struct Input {
+    pub(crate) is_side: bool,
     pub(crate) key: String,
     pub(crate) id: i64,
     pub(crate) partition: i32,
@@ -82,6 +117,14 @@ pub(crate) struct Expected {
     pub(crate) read: fn(&[u8]) -> Outcome,
 }
 
+/// The last value of each key of a topic, but for those that are deleted.
+pub(crate) struct FinalRows {
+    pub(crate) topic: &'static str,
+    pub(crate) rows: BTreeMap<String, i64>,
+    /// Whether a row shows only once its key has had another record.
+    pub(crate) needs_touch: bool,
+}
+
 /// Each key's updates, in order.
 pub(crate) type Updates = BTreeMap<String, Vec<Outcome>>;
 
@@ -95,9 +138,15 @@ pub(crate) struct Outcome {
 }
 
 impl Input {
-    pub(crate) fn read(record: &Record) -> Self {
+    pub(crate) fn read(record: &Record, is_side: bool) -> Self {
         let id = number(record.value.as_deref().expect("inputs have values"));
-        Self { key: key_of(record), id, partition: record.partition, time: record.timestamp }
+        Self {
+            is_side,
+            key: key_of(record),
+            id,
+            partition: record.partition,
+            time: record.timestamp,
+        }
     }
 }
 
@@ -105,10 +154,15 @@ pub(crate) fn key_of(record: &Record) -> String {
     String::from_utf8_lossy(record.key.as_deref().expect("no workload has null keys")).into_owned()
 }
 
+/// The last id of each key on one side.
+fn latest(input: &[Input], is_side: bool) -> BTreeMap<String, i64> {
+    input.iter().filter(|it| it.is_side == is_side).map(|it| (it.key.clone(), it.id)).collect()
+}
+
 pub(crate) fn changelog(store: &str) -> String {
     format!("{APPLICATION}-{store}-changelog")
 }
 
-fn number(bytes: &[u8]) -> i64 {
+pub(crate) fn number(bytes: &[u8]) -> i64 {
     i64::from_be_bytes(bytes.try_into().expect("a number has eight bytes"))
 }

@@ -42,7 +42,7 @@ impl Workload for Number {
 }
 
 /// Reads `number:id`.
-fn read(bytes: &[u8]) -> Outcome {
+pub(super) fn read(bytes: &[u8]) -> Outcome {
     let text = String::from_utf8_lossy(bytes);
     let mut fields = text.split(':').map(|field| field.parse().ok());
     Outcome { count: fields.next().flatten(), cause: fields.next().flatten() }
