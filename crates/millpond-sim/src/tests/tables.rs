@@ -1,13 +1,13 @@
 //! Tables that must load, under faults that seeds seldom bring about.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
 use millpond::Guarantee::ExactlyOnce;
 use millpond_state::StoreId;
 use tokio::time::sleep;
 
 use super::stage::{feed, millis, passes, start};
+use crate::check::settling::STOP_DEADLINE;
 
 #[test]
 fn a_wall_clock_that_goes_back_does_not_keep_a_repartitioned_table_loading() {
@@ -25,8 +25,10 @@ fn a_wall_clock_that_goes_back_does_not_keep_a_repartitioned_table_loading() {
 fn a_global_table_that_is_damaged_while_it_is_read_is_loaded_again() {
     passes("payments", ExactlyOnce, |world, feeder| async move {
         start(&world, 0).await;
-        // By then it has spilled.
-        sleep(Duration::from_mins(6)).await;
+        // After a restart its rows are on disk.
+        world.machines[0].process().unwrap().ask_to_stop();
+        sleep(STOP_DEADLINE).await;
+        start(&world, 0).await;
         assert!(world.machines[0].disk.lock().engine.damage(&StoreId::new("rates", 0)));
         feed(&world, &feeder).await;
     });

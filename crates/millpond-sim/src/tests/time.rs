@@ -29,7 +29,8 @@ fn an_outage_is_no_idle_time() {
 
 #[test]
 fn a_trim_whose_commit_awaits_its_markers_is_no_gap() {
-    let following = |shape| Shape { standbys: 1, ..shape };
+    // Only one commit gets through, and with two partitions it might hold just the other.
+    let following = |shape| Shape { standbys: 1, partitions: 1, ..shape };
     passes_with("retries", ExactlyOnce, following, |world, feeder| async move {
         start(&world, 0).await;
         feed(&world, &feeder).await;
