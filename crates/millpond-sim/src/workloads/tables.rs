@@ -10,8 +10,7 @@ use super::{Expected, FinalRows, Input, Side, Workload, latest};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Tables {
     OuterJoin,
-    /// A left join. In an inner one, as in Java, a deletion is dropped if the left row changes again
-    /// before it arrives.
+    /// A left join.
     ForeignKey,
     Regrouped,
 }

@@ -41,8 +41,9 @@ pub(super) async fn drained(shared: Arc<Shared>) -> Result<()> {
     let Shared { client, plan, application_id: group, .. } = &*shared;
     let layout = &shared.catalog.wait_for(|_| true).await.layout;
     let (internal, external): (Vec<_>, Vec<_>) = plan.inputs().partition(|input| input.internal);
-    // No record passes through more repartition topics than there are.
-    for stage in [&external].into_iter().chain(std::iter::repeat_n(&internal, internal.len())) {
+    // No record passes through more repartition topics than there are, but for the second
+    // round in which a foreign-key join may ask again.
+    for stage in [&external].into_iter().chain(std::iter::repeat_n(&internal, 2 * internal.len())) {
         let names: Vec<_> =
             stage.iter().flat_map(|input| layout.topics_of(&input.topic)).cloned().collect();
         let mut partitions = Vec::new();

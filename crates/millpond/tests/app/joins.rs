@@ -75,6 +75,17 @@ fn a_left_foreign_key_join_deletes_only_with_its_row() {
     assert_eq!(results_of_changing_foreign_keys(true), [MISS, "x", "y", MISS, "x", "deleted"]);
 }
 
+#[test]
+fn a_deletion_that_the_next_update_overtakes_is_out_when_the_app_has_drained() {
+    let kafka = Kafka::any(1).with_rows(COMPACTED);
+    kafka.send_rows(&[("x", "x")]);
+    kafka.send([record("k", "x"), record("m", "x")]);
+    kafka.run(referring(false), &kafka.config());
+    kafka.send([deletion("k"), record("k", "missing")]);
+    kafka.run(referring(false), &kafka.config());
+    assert_eq!(kafka.answers(), rows([("m", "x")]));
+}
+
 /// One record of `rows` meets all of `in`, and gives six times the budget. `MATCHES` sets how many.
 #[cfg(target_os = "linux")]
 fn assert_fans_out_within_the_budget(
