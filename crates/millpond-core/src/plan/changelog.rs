@@ -14,6 +14,10 @@ const COMPACTION_LAG: &str = "min.compaction.lag.ms";
 const HISTORY_MARGIN_MS: i64 = 86_400_000;
 const UNLIMITED: &str = "-1";
 
+/// What an existing topic gets in place of no limit. Older brokers read `retention.ms` twice in one
+/// check, and take every segment for expired if it has become -1 in between.
+const LONGEST_RETENTION: &str = "9223372036854775807";
+
 type Settings = BTreeMap<String, String>;
 
 /// What a store asks of its changelog's settings.
@@ -96,7 +100,12 @@ impl ChangelogPolicy {
             }
         }
         let differs = |name: &String| found.get(name).is_none_or(|it| !self.agrees(name, it));
-        Ok(self.wanted.clone().into_iter().filter(|(name, _)| differs(name)).collect())
+        let mut changes: Settings =
+            self.wanted.clone().into_iter().filter(|(name, _)| differs(name)).collect();
+        if let Some(retention) = changes.get_mut(RETENTION_MS).filter(|it| *it == UNLIMITED) {
+            *retention = LONGEST_RETENTION.to_owned();
+        }
+        Ok(changes)
     }
 
     /// Whether its oldest records are deleted once they have expired, by us or by the broker.
@@ -113,7 +122,9 @@ impl ChangelogPolicy {
         fn words(list: &str) -> std::collections::BTreeSet<&str> {
             list.split(',').map(str::trim).collect()
         }
-        self.wanted.get(name).is_some_and(|wanted| words(wanted) == words(value))
+        let is_unlimited = name == RETENTION_MS && value == LONGEST_RETENTION;
+        let agrees = |wanted| words(wanted) == words(value) || is_unlimited && wanted == UNLIMITED;
+        self.wanted.get(name).map(String::as_str).is_some_and(agrees)
     }
 
     fn harm(&self, name: &str, value: &str) -> Option<String> {

@@ -110,7 +110,7 @@ fn a_changelog_of_javas_is_taken_over_and_switched_to_trimming() {
         kafka.send_timed(&[("a", 51_000), ("a", 60_000)]);
         kafka.catch_up(windowing, &kafka.config());
         kafka.expect_results(&[("a@50000", 9)]);
-        assert_set(&kafka, CHANGELOG, &UNLIMITED);
+        assert_set(&kafka, CHANGELOG, &[("retention.ms", &i64::MAX.to_string()), UNLIMITED[1]]);
         assert!(kafka.start_of(CHANGELOG) >= 3);
     }
 }
