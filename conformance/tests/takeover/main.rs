@@ -40,7 +40,7 @@ fn nothing_is_lost_or_repeated_between_java_and_millpond() {
     catch_up(stage, model);
     for changelog in TRIMMED {
         stage.wait_until(&format!("{changelog} is trimmed"), |stage| stage.is_trimmed(changelog));
-        assert_eq!(stage.retention(changelog), "-1");
+        assert_eq!(stage.retention(changelog), i64::MAX.to_string());
     }
     stop_midway(stage, model);
 
